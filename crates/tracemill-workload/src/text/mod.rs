@@ -1,0 +1,9 @@
+//! The text of prompts: a tokenizer, and one pool of text from which every message is a few slices.
+
+mod generator;
+mod pool;
+mod tiktoken;
+mod tokenizer;
+
+pub use pool::{Pool, Prompts};
+pub use tokenizer::{BUILTIN, Tokenizer};

@@ -1,0 +1,50 @@
+//! Reads a `tiktoken.model`: one token per line, in base64, with its rank.
+
+use std::collections::HashSet;
+
+use base64::Engine;
+use rustc_hash::FxHashMap;
+use tiktoken_rs::CoreBPE;
+
+// The file does not hold the pattern that splits text into words. That lives in the model repository's code, which is
+// never run, so the vocabulary's size picks one of the published patterns.
+const CL100K_PATTERN: &str =
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+
+fn pattern(vocabulary_size: usize) -> String {
+    match vocabulary_size {
+        // cl100k_base, and Llama 3, which extends it.
+        100_256 | 128_000 => CL100K_PATTERN.to_owned(),
+        // o200k_base and Llama 4.
+        199_998 | 200_000 => tiktoken_rs::O200K_BASE_PAT_STR.to_owned(),
+        _ => kimi_pattern(),
+    }
+}
+
+fn kimi_pattern() -> String {
+    let (upper, lower) = (r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]");
+    let word = |letters: String| format!(r"[^\r\n\p{{L}}\p{{N}}]?{letters}(?i:'s|'t|'re|'ve|'m|'ll|'d)?");
+    let rest = r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+    format!(r"[\p{{Han}}]+|{}|{}|{rest}", word(format!("{upper}*{lower}+")), word(format!("{upper}+{lower}*")))
+}
+
+pub(super) fn parse(file: &[u8]) -> Result<CoreBPE, String> {
+    let mut tokens = FxHashMap::default();
+    let mut ranks = HashSet::new();
+    for (number, line) in (1..).zip(String::from_utf8_lossy(file).lines()).filter(|(_, line)| !line.trim().is_empty()) {
+        let entry = line.split_once(' ').and_then(|(token, rank)| {
+            Some((base64::engine::general_purpose::STANDARD.decode(token).ok()?, rank.trim().parse::<u32>().ok()?))
+        });
+        let Some((token, rank)) = entry.filter(|&(_, rank)| rank < u32::MAX) else {
+            return Err(format!("line {number} is not a base64 token and a rank; name a tokenizer.json or tiktoken.model"));
+        };
+        if !ranks.insert(rank) || tokens.insert(token, rank).is_some() {
+            return Err(format!("line {number} repeats a token or a rank; download the file again"));
+        }
+    }
+    if let Some(byte) = (0..=u8::MAX).find(|&byte| !tokens.contains_key(&[byte][..])) {
+        return Err(format!("byte {byte} has no token, so the file is incomplete; download it again"));
+    }
+    let pattern = pattern(tokens.len());
+    CoreBPE::new(tokens, FxHashMap::default(), &pattern).map_err(|error| error.to_string())
+}

@@ -1,0 +1,157 @@
+//! Reads the recordings of many files in order, parsing on all cores with a bounded amount of text in memory.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rayon::prelude::*;
+
+use super::documents::{Document, Documents};
+use super::{Fault, Recording, parse};
+use crate::{Error, Notice, Notify};
+
+/// Text is parsed in batches of about this size.
+const BATCH_BYTES: usize = 24 << 20;
+
+/// The file and line on which a trace starts.
+#[derive(Debug, Clone, Copy)]
+pub struct Origin<'a> {
+    path: &'a Path,
+    line: usize,
+}
+
+impl std::fmt::Display for Origin<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.path.display(), self.line)
+    }
+}
+
+impl Origin<'_> {
+    pub(crate) fn error(self, fault: Fault) -> Error {
+        let mut place = match fault.position {
+            Some((line, column)) => format!("{}:{}:{column}", self.path.display(), self.line + line.saturating_sub(1)),
+            None => self.to_string(),
+        };
+        if !fault.field.is_empty() {
+            place = format!("{place}: {}", fault.field);
+        }
+        Error::Trace { place, cause: fault.cause }
+    }
+}
+
+/// Whether a file of this name holds traces. Hidden files, such as the `._name` copies of macOS, do not.
+pub(crate) fn is_trace_file_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let plain = [".gz", ".zst", ".zstd"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name);
+    !name.starts_with('.') && [".json", ".jsonl", ".ndjson"].iter().any(|ending| plain.ends_with(ending))
+}
+
+/// The file itself, or the trace files directly in a directory, sorted by name.
+pub fn trace_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
+    let metadata = std::fs::metadata(path)
+        .map_err(|error| Error::Corpus(format!("cannot open {}: {error}; check the path", path.display())))?;
+    if !metadata.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files = Vec::new();
+    for entry in fs_err::read_dir(path)? {
+        let entry = entry?;
+        if is_trace_file_name(&entry.file_name().to_string_lossy()) && !entry.path().is_dir() {
+            files.push(entry.path());
+        }
+    }
+    if files.is_empty() {
+        return Err(Error::Corpus(format!(
+            "{} has no .json or .jsonl file, plain or compressed; name the folder that holds the traces directly",
+            path.display()
+        )));
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// Runs `convert` on each recording in parallel, and hands the results to `accept` in file order until it breaks.
+/// A fault that comes after the break is not reported.
+pub fn read<'a, T: Send>(
+    files: &'a [PathBuf],
+    notify: Notify,
+    convert: impl Fn(Recording) -> Result<T, Fault> + Sync,
+    mut accept: impl FnMut(T, Origin<'a>) -> Result<ControlFlow<()>, Error>,
+) -> Result<(), Error> {
+    let total_bytes = files.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
+    let bytes_read = Arc::new(AtomicU64::new(0));
+    let mut documents = files.iter().flat_map(|path| documents_of(path, &bytes_read));
+    let mut unknown_keys = BTreeSet::new();
+    let mut traces = 0;
+    'files: loop {
+        let batch = next_batch(&mut documents);
+        if batch.is_empty() {
+            break;
+        }
+        let converted: Vec<Result<_, Error>> = (batch.into_par_iter().with_max_len(1))
+            .map(|document| {
+                let (origin, text) = document?;
+                let parsed = parse(&text).map_err(|fault| origin.error(fault))?;
+                let values: Vec<_> = parsed.recordings.into_iter().map(&convert).collect();
+                Ok((origin, values, parsed.unknown_keys))
+            })
+            .collect();
+        for document in converted {
+            let (origin, values, keys) = document?;
+            unknown_keys.extend(keys);
+            for value in values {
+                traces += 1;
+                if accept(value.map_err(|fault| origin.error(fault))?, origin)?.is_break() {
+                    break 'files;
+                }
+            }
+        }
+        notify(Notice::Reading { traces, done_bytes: bytes_read.load(Ordering::Relaxed), total_bytes });
+    }
+    if !unknown_keys.is_empty() {
+        let shown: Vec<_> = unknown_keys.iter().take(10).map(|key| format!("{key:?}")).collect();
+        let message = format!(
+            "ignored {} key(s) that the trace format does not have: {}; check their spelling if they should count",
+            unknown_keys.len(),
+            shown.join(", ")
+        );
+        notify(Notice::Warning { code: "unknown_trace_keys", message });
+    }
+    Ok(())
+}
+
+type Text<'a> = Result<(Origin<'a>, Vec<u8>), Error>;
+
+fn next_batch<'a>(documents: &mut impl Iterator<Item = Text<'a>>) -> Vec<Text<'a>> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while bytes < BATCH_BYTES
+        && let Some(document) = documents.next()
+    {
+        bytes += document.as_ref().map_or(BATCH_BYTES, |(_, text)| text.len());
+        batch.push(document);
+    }
+    batch
+}
+
+fn documents_of<'a>(path: &'a Path, bytes_read: &Arc<AtomicU64>) -> impl Iterator<Item = Text<'a>> + use<'a> {
+    let mut source = Some(Documents::open(path, Arc::clone(bytes_read)));
+    let mut is_first = true;
+    std::iter::from_fn(move || {
+        let next = source.take()?.and_then(|mut documents| Ok((documents.next()?, documents)));
+        let cause = match next {
+            Ok((Some(Document { text, line }), documents)) => {
+                (source, is_first) = (Some(Ok(documents)), false);
+                return Some(Ok((Origin { path, line }, text)));
+            }
+            Ok((None, _)) if is_first => "the file is empty; remove it or copy it again".to_owned(),
+            Ok((None, _)) => return None,
+            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
+                "the compressed data is cut short; copy or download the file again".to_owned()
+            }
+            Err(error) => format!("cannot be read: {error}"),
+        };
+        Some(Err(Error::Trace { place: path.display().to_string(), cause }))
+    })
+}
