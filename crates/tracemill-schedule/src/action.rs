@@ -48,9 +48,14 @@ pub enum Outcome {
 pub enum Action {
     Send(Dispatch),
     /// Warmup has drained.
-    StartProfiling { at: Duration },
+    StartProfiling {
+        at: Duration,
+    },
     /// The last action. Requests still in flight are to be cancelled.
-    Finish { at: Duration, end: End },
+    Finish {
+        at: Duration,
+        end: End,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -68,7 +73,10 @@ pub enum Abort {
     WarmupSilent(Duration),
     /// Requests were still in flight this long after cache pressure stopped sending.
     WarmupNotDrained(Duration),
-    TooManyErrors { errors: u64, results: u64 },
+    TooManyErrors {
+        errors: u64,
+        results: u64,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

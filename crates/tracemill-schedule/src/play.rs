@@ -98,7 +98,11 @@ impl Play {
 
     fn resume(&mut self, trace: &Trace, stream: u32, turn: u32) {
         self.streams[stream as usize].next_turn = turn;
-        if (turn as usize) < trace.streams[stream as usize].turns.len() { self.hold(stream) } else { self.end(trace, stream) }
+        if (turn as usize) < trace.streams[stream as usize].turns.len() {
+            self.hold(stream)
+        } else {
+            self.end(trace, stream)
+        }
     }
 
     pub(crate) fn hold(&mut self, stream: u32) {
@@ -132,7 +136,8 @@ impl Play {
 
     /// Whether the stream's next turn is a join whose children have not all ended.
     pub(crate) fn awaits_join(&self, trace: &Trace, stream: u32) -> bool {
-        let is_open = |branch: &Branch| branch.streams.iter().any(|&child| self.streams[child as usize].state != State::Ended);
+        let is_open =
+            |branch: &Branch| branch.streams.iter().any(|&child| self.streams[child as usize].state != State::Ended);
         let turn = Some(self.streams[ROOT as usize].next_turn);
         stream == ROOT && trace.branches.iter().any(|branch| branch.join_turn == turn && is_open(branch))
     }
@@ -156,6 +161,7 @@ impl Play {
     }
 
     pub(crate) fn live_children(&self) -> u64 {
-        self.streams[1..].iter().filter(|cursor| !matches!(cursor.state, State::Unspawned | State::Ended)).count() as u64
+        self.streams[1..].iter().filter(|cursor| !matches!(cursor.state, State::Unspawned | State::Ended)).count()
+            as u64
     }
 }

@@ -65,7 +65,10 @@ impl Endpoint {
             match TcpStream::connect_timeout(&address, CONNECT_TIMEOUT) {
                 Ok(socket) => {
                     let tls = (url.scheme() == "https").then(|| shake_hands(url, trust, socket)).transpose();
-                    return Ok(Self { address, tls: tls.map_err(|error| EndpointError::Tls { origin, cause: error.to_string() })? });
+                    return Ok(Self {
+                        address,
+                        tls: tls.map_err(|error| EndpointError::Tls { origin, cause: error.to_string() })?,
+                    });
                 }
                 Err(error) => _ = cause.get_or_insert(error.to_string()),
             }
@@ -121,11 +124,21 @@ impl ServerCertVerifier for AcceptAny {
         Ok(ServerCertVerified::assertion())
     }
 
-    fn verify_tls12_signature(&self, _: &[u8], _: &CertificateDer, _: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, rustls::Error> {
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
         Ok(HandshakeSignatureValid::assertion())
     }
 
-    fn verify_tls13_signature(&self, _: &[u8], _: &CertificateDer, _: &DigitallySignedStruct) -> Result<HandshakeSignatureValid, rustls::Error> {
+    fn verify_tls13_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
         Ok(HandshakeSignatureValid::assertion())
     }
 

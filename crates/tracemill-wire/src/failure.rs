@@ -28,7 +28,10 @@ pub struct Failure {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum FailureKind {
     /// A status outside 200 to 299.
-    Status { code: u16, reason: String },
+    Status {
+        code: u16,
+        reason: String,
+    },
     /// An event named `error`.
     ErrorEvent,
     /// An error object in a 200 response.

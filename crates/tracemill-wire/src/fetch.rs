@@ -32,6 +32,7 @@ pub fn fetch(url: &Url, headers: &[(String, String)], trust: &Trust) -> Result<P
     let request = headers.iter().fold(agent.get(url.as_str()), |request, (name, value)| request.header(name, value));
     let mut response = request.call().map_err(|error| error.to_string())?;
     let server = response.headers().get("server").and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
-    let body = response.body_mut().with_config().limit(MAX_PAGE_BYTES).read_to_vec().map_err(|error| error.to_string())?;
+    let body =
+        response.body_mut().with_config().limit(MAX_PAGE_BYTES).read_to_vec().map_err(|error| error.to_string())?;
     Ok(Page { status: response.status().as_u16(), server, body })
 }

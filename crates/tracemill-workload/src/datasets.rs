@@ -27,7 +27,11 @@ pub fn by_alias(alias: &str) -> Option<Dataset> {
     let (ending, size) = ending.strip_suffix("_256k").map_or((ending, ""), |ending| (ending, "-256k"));
     let release = match ending {
         "_with_subagents" => "-062126".to_owned(),
-        "_with_subagents_060226" | "_with_subagents_060526" | "_with_subagents_060826" | "_061326" | "_061526"
+        "_with_subagents_060226"
+        | "_with_subagents_060526"
+        | "_with_subagents_060826"
+        | "_061326"
+        | "_061526"
         | "_062126" => ending.replace('_', "-"),
         _ => return None,
     };
@@ -56,9 +60,8 @@ pub(crate) fn fetch(hub: &Hub, name: &str, notify: Notify) -> Result<Vec<PathBuf
 }
 
 fn train_files(listed: &[String]) -> Vec<&String> {
-    let names_split = |file: &str, splits: &[&str]| {
-        file.split(|c: char| !c.is_ascii_alphabetic()).any(|word| splits.contains(&word))
-    };
+    let names_split =
+        |file: &str, splits: &[&str]| file.split(|c: char| !c.is_ascii_alphabetic()).any(|word| splits.contains(&word));
     let mut files: Vec<_> = (listed.iter())
         .filter(|file| {
             let name = file.rsplit('/').next().unwrap_or(file);
@@ -101,7 +104,10 @@ mod tests {
             let listed: Vec<String> = names.iter().map(|name| name.to_string()).collect();
             train_files(&listed).into_iter().cloned().collect::<Vec<_>>()
         };
-        assert_eq!(pick(&["README.md", "stats.json", "data/train-1.jsonl", "data/test-1.jsonl"]), ["data/train-1.jsonl"]);
+        assert_eq!(
+            pick(&["README.md", "stats.json", "data/train-1.jsonl", "data/test-1.jsonl"]),
+            ["data/train-1.jsonl"]
+        );
         assert_eq!(pick(&["b.json", "a.json.gz", "dataset_infos.json", "test.jsonl"]), ["a.json.gz", "b.json"]);
     }
 }

@@ -21,7 +21,8 @@ impl Spread {
         let mut values: Vec<f64> = values.collect();
         values.sort_by(f64::total_cmp);
         let last = values.len().checked_sub(1)? as f64;
-        let [min, p10, p50, p90, p99, max] = [0.0, 0.1, 0.5, 0.9, 0.99, 1.0].map(|p| values[(last * p).round() as usize]);
+        let [min, p10, p50, p90, p99, max] =
+            [0.0, 0.1, 0.5, 0.9, 0.99, 1.0].map(|p| values[(last * p).round() as usize]);
         Some(Self { mean: values.iter().sum::<f64>() / (last + 1.0), min, p10, p50, p90, p99, max })
     }
 }

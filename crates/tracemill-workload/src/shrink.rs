@@ -24,7 +24,8 @@ pub fn shrink(mut recording: Recording, target: Target) -> Result<Recording, Fau
     }
     if recording.peak_context(None) > target.max_context || block_size != recording.block_size {
         if target.max_context / 4 < block_size {
-            let cause = format!("--max-context must hold 4 blocks of {block_size} tokens; raise it or lower --block-size");
+            let cause =
+                format!("--max-context must hold 4 blocks of {block_size} tokens; raise it or lower --block-size");
             return Err(Fault::whole(cause));
         }
         scale_lengths(&mut recording, target.max_context, block_size);

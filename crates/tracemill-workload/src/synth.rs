@@ -135,7 +135,8 @@ impl Session {
         let mut requests: Vec<Request> = Vec::new();
         for _ in 0..count {
             let think_time = requests.last().map_or(0.0, |_| to_millisecond(self.draw(&THINK_SECONDS).min(60.0)));
-            let request = self.request(SUBAGENT_MODEL, &context, requests.last().map_or(start, Request::end), think_time);
+            let request =
+                self.request(SUBAGENT_MODEL, &context, requests.last().map_or(start, Request::end), think_time);
             self.grow(&mut context, request.output_tokens, prefix.len());
             requests.push(request);
         }

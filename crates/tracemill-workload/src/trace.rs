@@ -27,7 +27,8 @@ impl Trace {
 
     /// The first and last recorded start over all streams, in milliseconds.
     pub fn span_ms(&self) -> (f64, f64) {
-        self.turns().fold((f64::MAX, f64::MIN), |(first, last), turn| (first.min(turn.start_ms), last.max(turn.start_ms)))
+        self.turns()
+            .fold((f64::MAX, f64::MIN), |(first, last), turn| (first.min(turn.start_ms), last.max(turn.start_ms)))
     }
 }
 

@@ -1,1 +1,41 @@
-fn main(){}
+//! The `tracemill` command. Each file under `commands` parses its arguments, calls a library and prints.
+
+mod commands;
+mod exit;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Benchmarks LLM inference servers under real coding-agent traffic.
+#[derive(Parser)]
+#[command(version, max_term_width = 120)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Send prompts of fixed lengths to a server
+    Bench(Box<commands::bench::Args>),
+    /// Turn a run into an InferenceX result row
+    Aggregate(Box<commands::aggregate::Args>),
+    /// Look at, make and scale down traces
+    Traces(commands::traces::Args),
+    /// Serve a simulated engine behind the OpenAI routes
+    Sim(Box<commands::sim::Args>),
+    #[command(flatten)]
+    Catalog(commands::catalog::Command),
+}
+
+fn main() -> ExitCode {
+    exit::report(match Cli::parse().command {
+        Command::Bench(args) => commands::bench::run(*args),
+        Command::Aggregate(args) => commands::aggregate::run(*args),
+        Command::Traces(args) => commands::traces::run(args),
+        Command::Sim(args) => commands::sim::run(*args),
+        Command::Catalog(command) => commands::catalog::run(command),
+    })
+}

@@ -24,7 +24,10 @@ impl Scheduler {
             for &stream in &play.held {
                 let Some(turn) = play.streams[stream as usize].next_turn.checked_sub(1) else { continue };
                 let start_ms = self.traces[play.trace as usize].streams[stream as usize].turns[turn as usize].start_ms;
-                leads.push((from_ms(play.origin_ms - start_ms).min(cap.unwrap_or(Duration::MAX)), Slot { lane, stream }));
+                leads.push((
+                    from_ms(play.origin_ms - start_ms).min(cap.unwrap_or(Duration::MAX)),
+                    Slot { lane, stream },
+                ));
             }
         }
         let longest = leads.iter().map(|&(lead, _)| lead).max().unwrap_or_default();
@@ -93,7 +96,8 @@ impl Scheduler {
 
     /// When warmup gives up on a server that answers nothing.
     pub(super) fn silence_deadline(&self) -> Option<Duration> {
-        (self.is_warming_up() && self.in_flight > 0).then(|| self.quiet_since.checked_add(self.config.warmup_silence_limit()))?
+        (self.is_warming_up() && self.in_flight > 0)
+            .then(|| self.quiet_since.checked_add(self.config.warmup_silence_limit()))?
     }
 
     /// Whether the stage lets this lane send another turn.
@@ -147,7 +151,8 @@ impl Scheduler {
         self.actions.push_back(Action::StartProfiling { at: self.now });
 
         let traces = self.traces.clone();
-        let offset = |play: &Play, stream| from_ms(play.next_start_ms(&traces[play.trace as usize], stream) - play.origin_ms);
+        let offset =
+            |play: &Play, stream| from_ms(play.next_start_ms(&traces[play.trace as usize], stream) - play.origin_ms);
         let least_offset = |play: &Play| {
             let ungated = play.held.iter().filter(|&&stream| !play.awaits_join(&traces[play.trace as usize], stream));
             ungated.map(|&stream| offset(play, stream)).min()
@@ -170,7 +175,8 @@ impl Scheduler {
     /// The grace period counts from the end of the duration, even when the request limit stops the sending earlier.
     fn drain_profiling(&mut self) {
         self.stage = Stage::Drain;
-        self.stage_deadline = self.stage_deadline.zip(self.config.grace).and_then(|(end, grace)| end.checked_add(grace));
+        self.stage_deadline =
+            self.stage_deadline.zip(self.config.grace).and_then(|(end, grace)| end.checked_add(grace));
         self.timers.clear();
         self.idle_deadlines.clear();
     }

@@ -11,7 +11,8 @@ use crate::{Action, Dispatch, Outcome, Phase, Slot, Stage};
 
 impl Scheduler {
     pub(super) fn new_play(&mut self, trace: u32, start: Start) -> Play {
-        let play = Play::new(trace, &self.traces[trace as usize], start, self.plays_started, self.passes[trace as usize]);
+        let play =
+            Play::new(trace, &self.traces[trace as usize], start, self.plays_started, self.passes[trace as usize]);
         self.plays_started += 1;
         self.passes[trace as usize] += 1;
         play
@@ -41,7 +42,9 @@ impl Scheduler {
             // A file whose order contradicts its times can make streams wait for each other. The lane would be lost
             // for the rest of the run, so the earliest turn goes ahead, and past a barrier rather than a join.
             if next.is_none() && play.in_flight == 0 && play.timers().next().is_none() {
-                let rank = |at: usize| (play.awaits_join(trace, play.held[at]), from_ms(play.next_start_ms(trace, play.held[at])));
+                let rank = |at: usize| {
+                    (play.awaits_join(trace, play.held[at]), from_ms(play.next_start_ms(trace, play.held[at])))
+                };
                 next = (0..play.held.len()).min_by_key(|&at| rank(at));
                 self.order_conflicts += 1;
             }
@@ -77,7 +80,17 @@ impl Scheduler {
             self.sessions_started - 1
         });
         let (trace, pass, number, due) = (play.trace, play.pass, self.sent, self.now);
-        self.actions.push_back(Action::Send(Dispatch { slot, trace, turn, phase, number, play: play.number, pass, session, due }));
+        self.actions.push_back(Action::Send(Dispatch {
+            slot,
+            trace,
+            turn,
+            phase,
+            number,
+            play: play.number,
+            pass,
+            session,
+            due,
+        }));
         if self.in_flight == 0 {
             self.quiet_since = self.now;
         }
@@ -89,7 +102,8 @@ impl Scheduler {
         let play = &self.plays[lane as usize];
         let trace = play.trace as usize;
         for stream in play.spawned_by(&self.traces[trace], turn, trigger) {
-            let offset = from_ms(self.traces[trace].streams[stream as usize].anchor.map_or(0.0, |anchor| anchor.offset_ms));
+            let offset =
+                from_ms(self.traces[trace].streams[stream as usize].anchor.map_or(0.0, |anchor| anchor.offset_ms));
             if !self.is_warming_up() {
                 self.branch_stats.children_spawned += 1;
                 self.branch_stats.children_delayed += u64::from(!offset.is_zero());

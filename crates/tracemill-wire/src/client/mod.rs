@@ -183,7 +183,8 @@ impl<P: Payload> Client<P> {
 
     fn start(&mut self, idle: Option<usize>, endpoint: usize, reuse: Reuse, payload: P, response: Response) {
         let deadline_ns = after(response.start_ns, self.options.request_timeout);
-        let mut exchange = Box::new(Exchange { payload, upload: Upload::default(), parser: ResponseParser::new(response) });
+        let mut exchange =
+            Box::new(Exchange { payload, upload: Upload::default(), parser: ResponseParser::new(response) });
         match idle.map_or_else(|| self.connect(endpoint, reuse), Ok) {
             Ok(key) => {
                 let connection = &mut self.connections[key];
@@ -192,7 +193,9 @@ impl<P: Payload> Client<P> {
                 self.offer_write(key);
             }
             Err(error) => {
-                exchange.parser.fail(Failure::new(FailureKind::Connect, format!("cannot connect: {error}")), self.clock.now_ns());
+                exchange
+                    .parser
+                    .fail(Failure::new(FailureKind::Connect, format!("cannot connect: {error}")), self.clock.now_ns());
                 self.deliver(*exchange);
             }
         }
@@ -203,13 +206,23 @@ impl<P: Payload> Client<P> {
         let entry = self.connections.vacant_entry();
         let key = entry.key();
         self.poll.registry().register(&mut transport.socket, Token(key), Interest::READABLE | Interest::WRITABLE)?;
-        entry.insert(Connection { transport, endpoint, reuse, exchange: None, deadline_ns: u64::MAX, is_in_writable: false });
+        entry.insert(Connection {
+            transport,
+            endpoint,
+            reuse,
+            exchange: None,
+            deadline_ns: u64::MAX,
+            is_in_writable: false,
+        });
         Ok(key)
     }
 
     fn offer_write(&mut self, key: usize) {
         if let Some(connection) = self.connections.get_mut(key)
-            && connection.exchange.as_mut().is_some_and(|exchange| exchange.parser.response_mut().upload_end_ns.is_none())
+            && connection
+                .exchange
+                .as_mut()
+                .is_some_and(|exchange| exchange.parser.response_mut().upload_end_ns.is_none())
             && !std::mem::replace(&mut connection.is_in_writable, true)
         {
             self.writable.push_back(key);
@@ -241,7 +254,9 @@ impl<P: Payload> Client<P> {
 
     /// The number of bytes written, or `None` when there are none left.
     fn write_once(&mut self, key: usize) -> io::Result<Option<usize>> {
-        let Some(Connection { transport, exchange: Some(exchange), .. }) = self.connections.get_mut(key) else { return Ok(None) };
+        let Some(Connection { transport, exchange: Some(exchange), .. }) = self.connections.get_mut(key) else {
+            return Ok(None);
+        };
         transport.flush()?;
         let now_ns = self.clock.now_ns();
         let response = exchange.parser.response_mut();
@@ -318,12 +333,19 @@ impl<P: Payload> Client<P> {
     }
 
     fn handle_close(&mut self, key: usize, error: Option<&io::Error>, at_ns: u64) {
-        let Some(Connection { transport, endpoint, reuse, exchange, .. }) = self.connections.try_remove(key) else { return };
+        let Some(Connection { transport, endpoint, reuse, exchange, .. }) = self.connections.try_remove(key) else {
+            return;
+        };
         let Some(mut exchange) = exchange else { return self.idle.forget(key, endpoint, reuse) };
         let is_unanswered = !exchange.parser.has_bytes();
         let response = exchange.parser.response_mut();
         if is_unanswered && response.reused_connection && at_ns - response.start_ns <= RESEND_WINDOW_NS {
-            let again = Response { start_ns: response.start_ns, text: response.text.take(), resent: true, ..Response::default() };
+            let again = Response {
+                start_ns: response.start_ns,
+                text: response.text.take(),
+                resent: true,
+                ..Response::default()
+            };
             return self.start(None, endpoint, reuse, exchange.payload, again);
         }
         match error {
@@ -359,7 +381,8 @@ impl<P: Payload> Client<P> {
     /// Fails the requests that have timed out, and drops the connections that have been idle too long.
     fn sweep(&mut self) {
         let now_ns = self.clock.now_ns();
-        let expired: Vec<_> = self.connections.iter().filter(|(_, held)| held.deadline_ns <= now_ns).map(|(key, _)| key).collect();
+        let expired: Vec<_> =
+            self.connections.iter().filter(|(_, held)| held.deadline_ns <= now_ns).map(|(key, _)| key).collect();
         for key in expired {
             let Some(exchange) = &mut self.connections[key].exchange else {
                 self.handle_close(key, None, now_ns);

@@ -43,7 +43,11 @@ mod system {
     }
 
     /// The number of bytes, and the wall-clock time at which the newest of them arrived.
-    pub(crate) fn read(stream: &TcpStream, buffer: &mut [u8], control: &mut Control) -> io::Result<(usize, Option<u64>)> {
+    pub(crate) fn read(
+        stream: &TcpStream,
+        buffer: &mut [u8],
+        control: &mut Control,
+    ) -> io::Result<(usize, Option<u64>)> {
         let mut slices = [io::IoSliceMut::new(buffer)];
         let message = recvmsg::<()>(stream.as_raw_fd(), &mut slices, Some(&mut control.0), MsgFlags::empty())?;
         let stamp = message.cmsgs().ok().into_iter().flatten().find_map(|message| match message {

@@ -79,7 +79,8 @@ impl Transport {
 
     pub(super) fn read<'a>(&mut self, buffers: &'a mut ReadBuffers) -> io::Result<Received<'a>> {
         let (count, stamp_ns) = socket::read(&self.socket, &mut buffers.raw, &mut buffers.control)?;
-        let mut received = Received { bytes: &buffers.raw[..count], stamp_ns, is_full: count == READ_BYTES, is_closed: count == 0 };
+        let mut received =
+            Received { bytes: &buffers.raw[..count], stamp_ns, is_full: count == READ_BYTES, is_closed: count == 0 };
         if let Some(tls) = &mut self.tls {
             buffers.decrypted.clear();
             while !received.bytes.is_empty() && !received.is_closed {

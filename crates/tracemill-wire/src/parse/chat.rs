@@ -27,7 +27,12 @@ impl Raw<'_> {
 
     /// Engines write counts as integers, but a proxy may not.
     fn count(self) -> Option<u32> {
-        self.0?.get().parse::<f64>().ok().filter(|count| (0.0..=f64::from(u32::MAX)).contains(count)).map(|count| count as u32)
+        self.0?
+            .get()
+            .parse::<f64>()
+            .ok()
+            .filter(|count| (0.0..=f64::from(u32::MAX)).contains(count))
+            .map(|count| count as u32)
     }
 }
 

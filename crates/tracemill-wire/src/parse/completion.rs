@@ -67,7 +67,10 @@ impl Completion {
             return Err(Failure::new(FailureKind::Empty, "the response held no generated text"));
         }
         if !(self.seen.finish_reason || self.seen.done || response.usage.is_some()) {
-            return Err(Failure::new(FailureKind::Truncated, "the stream ended with no finish reason, usage or [DONE]"));
+            return Err(Failure::new(
+                FailureKind::Truncated,
+                "the stream ended with no finish reason, usage or [DONE]",
+            ));
         }
         Ok(())
     }
@@ -82,7 +85,10 @@ impl Seen {
         response.last_event_ns = Some(at_ns);
         let data = event.data.trim_ascii();
         if event.name == b"error" {
-            return Err(Failure::new(FailureKind::ErrorEvent, quote(if data.is_empty() { event.comment } else { data })));
+            return Err(Failure::new(
+                FailureKind::ErrorEvent,
+                quote(if data.is_empty() { event.comment } else { data }),
+            ));
         }
         if data.is_empty() || data == b"[DONE]" {
             self.done |= !data.is_empty();

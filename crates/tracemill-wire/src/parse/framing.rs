@@ -30,7 +30,10 @@ impl Head {
         };
         let has = |name, token: &str| values(name).any(|value| value.eq_ignore_ascii_case(token.as_bytes()));
         let code = head.code.unwrap_or_default();
-        if (200..300).contains(&code) && values("content-encoding").next().is_some() && !has("content-encoding", "identity") {
+        if (200..300).contains(&code)
+            && values("content-encoding").next().is_some()
+            && !has("content-encoding", "identity")
+        {
             return Err(Failure::new(FailureKind::Protocol, "the response is compressed; do not send Accept-Encoding"));
         }
         let framing = match values("content-length").next() {
@@ -129,12 +132,17 @@ impl Chunked {
                 (Place::TrailerStart, b'\n') => Place::Done,
                 (Place::Trailer, b'\n') => Place::TrailerStart,
                 (Place::TrailerStart | Place::Trailer, _) => Place::Trailer,
-                (Place::SizeStart | Place::Size | Place::DataEnd, _) => return Err(invalid("a chunk has a wrong size")),
+                (Place::SizeStart | Place::Size | Place::DataEnd, _) => {
+                    return Err(invalid("a chunk has a wrong size"));
+                }
             };
             *bytes = rest;
             self.framing_bytes += 1;
             if self.framing_bytes > MAX_FRAMING_BYTES {
-                return Err(Failure::new(FailureKind::TooLarge, "a chunk header or trailer is past the limit of 64 KiB"));
+                return Err(Failure::new(
+                    FailureKind::TooLarge,
+                    "a chunk header or trailer is past the limit of 64 KiB",
+                ));
             }
         }
         Ok(None)

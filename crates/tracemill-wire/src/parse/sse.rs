@@ -83,7 +83,8 @@ impl Splitter {
         }
         self.has_fields = true;
         let line = self.line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.line);
-        let (field, value) = memchr::memchr(b':', line).map_or((line, &[][..]), |at| (&line[..at], field_value(&line[at + 1..])));
+        let (field, value) =
+            memchr::memchr(b':', line).map_or((line, &[][..]), |at| (&line[..at], field_value(&line[at + 1..])));
         match field {
             b"data" => self.data.extend(value.iter().chain(b"\n")),
             b"event" => value.trim_ascii().clone_into(&mut self.name),

@@ -120,7 +120,8 @@ fn assistant_caps(requests: &[&Request], block_size: u32) -> Vec<u32> {
     let mut held = 0;
     for (turn, request) in requests.iter().enumerate() {
         let (covered, tail) = split(request, block_size);
-        let base = turn.checked_sub(1).map_or(0, |previous| requests[previous].ids.common_prefix(&request.ids).min(held));
+        let base =
+            turn.checked_sub(1).map_or(0, |previous| requests[previous].ids.common_prefix(&request.ids).min(held));
         owners.truncate(owners.partition_point(|&(_, first)| first < base));
         if covered > base {
             owners.push((turn, base));

@@ -247,7 +247,14 @@ impl<'a> Builder<'a> {
                 last_message,
             });
         }
-        self.streams.push(Stream { id: id.clone(), kind, scope, anchor: None, turns, messages: layout.into_messages() });
+        self.streams.push(Stream {
+            id: id.clone(),
+            kind,
+            scope,
+            anchor: None,
+            turns,
+            messages: layout.into_messages(),
+        });
         Ok(())
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::options::Detection;
 use super::chains::{Chain, Chains};
+use super::options::Detection;
 use crate::weka::Request;
 
 /// The ending of each worker's stream id.

@@ -13,7 +13,10 @@ pub(super) struct Cache<'a> {
 
 impl<'a> Cache<'a> {
     pub(super) fn new(root: &Path, repo: &'a Repo) -> Self {
-        Self { folder: root.join(format!("{}--{}", repo.kind.plural(), repo.name.replace('/', "--"))), revision: &repo.revision }
+        Self {
+            folder: root.join(format!("{}--{}", repo.kind.plural(), repo.name.replace('/', "--"))),
+            revision: &repo.revision,
+        }
     }
 
     /// The commit that the revision was last seen at. Without a record, the revision names its own snapshot.

@@ -47,13 +47,18 @@ impl Hub {
     pub fn from_variables(variable: &dyn Fn(&str) -> Option<String>) -> Self {
         let get = |name: &str| variable(name).filter(|value| !value.is_empty());
         let user_home = PathBuf::from(get("HOME").unwrap_or_default());
-        let path = |name: &str| get(name).map(|path| path.strip_prefix("~/").map_or(PathBuf::from(&path), |rest| user_home.join(rest)));
+        let path = |name: &str| {
+            get(name).map(|path| path.strip_prefix("~/").map_or(PathBuf::from(&path), |rest| user_home.join(rest)))
+        };
         let home = path("HF_HOME")
             .unwrap_or_else(|| path("XDG_CACHE_HOME").unwrap_or_else(|| user_home.join(".cache")).join("huggingface"));
         let saved_token = || std::fs::read_to_string(path("HF_TOKEN_PATH").unwrap_or_else(|| home.join("token"))).ok();
         let is_set = |name| get(name).is_some_and(|value| ["1", "on", "yes", "true"].contains(&&*value.to_lowercase()));
         Self {
-            endpoint: get("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()).trim_end_matches('/').into(),
+            endpoint: get("HF_ENDPOINT")
+                .unwrap_or_else(|| "https://huggingface.co".into())
+                .trim_end_matches('/')
+                .into(),
             cache: path("HF_HUB_CACHE").or_else(|| path("HUGGINGFACE_HUB_CACHE")).unwrap_or_else(|| home.join("hub")),
             token: (get("HF_TOKEN").or_else(|| get("HUGGING_FACE_HUB_TOKEN")).or_else(saved_token))
                 .map(|token| token.trim().to_owned())
@@ -65,7 +70,10 @@ impl Hub {
     /// The end of a sentence that says a repository lacks a file.
     pub(crate) fn advice_when_missing(&self) -> String {
         if self.offline {
-            format!("in the cache at {}, and offline mode is on; unset HF_HUB_OFFLINE to download", self.cache.display())
+            format!(
+                "in the cache at {}, and offline mode is on; unset HF_HUB_OFFLINE to download",
+                self.cache.display()
+            )
         } else {
             "on the hub; check the name".to_owned()
         }
@@ -75,7 +83,9 @@ impl Hub {
     /// cached copy serves.
     pub(crate) fn fetch(&self, repo: &Repo, file: &str, notify: Notify) -> Result<Option<PathBuf>, Error> {
         if !repo::is_plain_path(file) {
-            return Err(repo.error(format!("the file name {file:?} is not supported; download the file and name its path")));
+            return Err(
+                repo.error(format!("the file name {file:?} is not supported; download the file and name its path"))
+            );
         }
         let cache = Cache::new(&self.cache, repo);
         let cached = Some(cache.snapshot(&cache.known_commit()).join(file)).filter(|path| path.is_file());
@@ -83,7 +93,8 @@ impl Hub {
             return Ok(cached);
         }
         let prefix = if repo.kind == RepoKind::Dataset { "datasets/" } else { "" };
-        let url = format!("{}/{prefix}{}/resolve/{}/{file}", self.endpoint, repo.name, repo.revision.replace('/', "%2F"));
+        let url =
+            format!("{}/{prefix}{}/resolve/{}/{file}", self.endpoint, repo.name, repo.revision.replace('/', "%2F"));
         let metadata = match self.metadata(&url) {
             Ok(Some(metadata)) => metadata,
             Ok(None) => return Ok(cached),
@@ -98,9 +109,9 @@ impl Hub {
         let commit = metadata.commit.clone().unwrap_or_else(|| cache.known_commit());
         let path = cache.snapshot(&commit).join(file);
         // Without a commit, the size is the only sign that the file has changed.
-        let is_current = path.metadata().is_ok_and(|local| {
-            metadata.commit.is_some() || metadata.size.is_none_or(|size| size == local.len())
-        });
+        let is_current = path
+            .metadata()
+            .is_ok_and(|local| metadata.commit.is_some() || metadata.size.is_none_or(|size| size == local.len()));
         if !is_current {
             let blob = match metadata.etag.as_ref().filter(|etag| cache.blob(etag).is_file()) {
                 Some(etag) => etag.clone(),
@@ -145,7 +156,8 @@ impl Hub {
             let header = |name: &str| response.headers().get(name).and_then(|value| value.to_str().ok());
             let hex = |value: &str| {
                 let value = value.trim_start_matches("W/").trim_matches('"');
-                (matches!(value.len(), 40 | 64) && value.bytes().all(|c| c.is_ascii_hexdigit())).then(|| value.to_owned())
+                (matches!(value.len(), 40 | 64) && value.bytes().all(|c| c.is_ascii_hexdigit()))
+                    .then(|| value.to_owned())
             };
             if let Some(path) = header("location").filter(|location| location.starts_with('/')) {
                 url = format!("{}{path}", self.endpoint.splitn(4, '/').take(3).collect::<Vec<_>>().join("/"));
@@ -164,7 +176,14 @@ impl Hub {
     }
 
     /// Stores the file as a blob, once its size and digest are right, and returns the blob's name.
-    fn download(&self, url: &str, file: &str, metadata: &Metadata, cache: &Cache, notify: Notify) -> Result<String, String> {
+    fn download(
+        &self,
+        url: &str,
+        file: &str,
+        metadata: &Metadata,
+        cache: &Cache,
+        notify: Notify,
+    ) -> Result<String, String> {
         let mut response = self.call("GET", url, MAX_REDIRECTS)?.ok_or("the hub no longer has it")?;
         let total_bytes = metadata.size.filter(|&size| size > 0).or(response.body().content_length());
         let unwritable = |error| format!("{error}; point HF_HUB_CACHE at a writable folder with room");
@@ -214,14 +233,16 @@ impl Hub {
         }
         let request = request.body(()).map_err(|error| format!("{error}; check HF_ENDPOINT and HF_TOKEN"))?;
         let response = agent.run(request).map_err(|error| {
-            format!("the hub cannot be reached ({error}); check HF_ENDPOINT, or fill the cache and set HF_HUB_OFFLINE=1")
+            format!(
+                "the hub cannot be reached ({error}); check HF_ENDPOINT, or fill the cache and set HF_HUB_OFFLINE=1"
+            )
         })?;
         match response.status().as_u16() {
-            200..400 => Ok(Some(response)),
+            200..=399 => Ok(Some(response)),
             404 => Ok(None),
-            status @ (401 | 403) => {
-                Err(format!("the hub refused access ({status}); check the name, and set HF_TOKEN if it is private or gated"))
-            }
+            status @ (401 | 403) => Err(format!(
+                "the hub refused access ({status}); check the name, and set HF_TOKEN if it is private or gated"
+            )),
             status => Err(format!("the hub answered {status}; try again later")),
         }
     }

@@ -102,8 +102,14 @@ fn cut_pieces(lines: &[Line], tokenizer: &Tokenizer) -> Result<Vec<Piece>, Error
     for (line, next) in lines.iter().zip(&lines[1..]) {
         let end = start + line.rest.len() + next.head.len();
         let [first, last] = [start, end].map(|cut| ends.partition_point(|&token_end| token_end <= cut));
-        if 0 < first && first < last && ends[first - 1] == start && ends[last - 1] == end && ends[first..last].is_sorted() {
-            let mut piece = Piece { escaped: Vec::new(), token_ends: Vec::new(), follows: line.head, ends_with: next.head };
+        if 0 < first
+            && first < last
+            && ends[first - 1] == start
+            && ends[last - 1] == end
+            && ends[first..last].is_sorted()
+        {
+            let mut piece =
+                Piece { escaped: Vec::new(), token_ends: Vec::new(), follows: line.head, ends_with: next.head };
             for token in ends[first - 1..last].windows(2) {
                 for &byte in &text.as_bytes()[token[0]..token[1]] {
                     match byte {
@@ -162,7 +168,8 @@ impl Prompts {
             self.pool.slices(self.starts[trace] + run.first * block_size, u64::from(run.len) * block_size, &mut emit);
         }
         if message.filler_tokens > 0 {
-            let key = (u64::from(message.turn) << 32 | u64::from(message.filler_tokens)) ^ self.starts[trace].rotate_right(24);
+            let key = (u64::from(message.turn) << 32 | u64::from(message.filler_tokens))
+                ^ self.starts[trace].rotate_right(24);
             self.pool.slices(xxh3_64_with_seed(stream.id.as_bytes(), key), u64::from(message.filler_tokens), &mut emit);
         }
     }

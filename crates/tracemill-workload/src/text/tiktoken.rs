@@ -8,8 +8,7 @@ use tiktoken_rs::CoreBPE;
 
 // The file does not hold the pattern that splits text into words. That lives in the model repository's code, which is
 // never run, so the vocabulary's size picks one of the published patterns.
-const CL100K_PATTERN: &str =
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+const CL100K_PATTERN: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 
 fn pattern(vocabulary_size: usize) -> String {
     match vocabulary_size {
@@ -36,7 +35,9 @@ pub(super) fn parse(file: &[u8]) -> Result<CoreBPE, String> {
             Some((base64::engine::general_purpose::STANDARD.decode(token).ok()?, rank.trim().parse::<u32>().ok()?))
         });
         let Some((token, rank)) = entry.filter(|&(_, rank)| rank < u32::MAX) else {
-            return Err(format!("line {number} is not a base64 token and a rank; name a tokenizer.json or tiktoken.model"));
+            return Err(format!(
+                "line {number} is not a base64 token and a rank; name a tokenizer.json or tiktoken.model"
+            ));
         };
         if !ranks.insert(rank) || tokens.insert(token, rank).is_some() {
             return Err(format!("line {number} repeats a token or a rank; download the file again"));

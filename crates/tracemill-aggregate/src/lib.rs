@@ -1,0 +1,1 @@
+//! A run's files to an InferenceX result row, with power and energy.

@@ -1,0 +1,1 @@
+//! Configs, recipes and the changelog: load, plan, check and edit.

@@ -1,0 +1,1 @@
+//! Drives a load against a server in real time.

@@ -1,0 +1,1 @@
+//! A model of an inference engine, and an HTTP server around it.

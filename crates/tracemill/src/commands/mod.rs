@@ -1,0 +1,5 @@
+pub(crate) mod aggregate;
+pub(crate) mod bench;
+pub(crate) mod catalog;
+pub(crate) mod sim;
+pub(crate) mod traces;
