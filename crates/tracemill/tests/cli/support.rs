@@ -1,11 +1,10 @@
-//! Runs the real binary.
-#![allow(dead_code, unreachable_pub, reason = "each test file uses a part of this")]
+//! Starts the binary and finds what the tests need.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// The binary, cut off from the user's variables and from the hub.
-pub fn tracemill() -> Command {
+pub(crate) fn tracemill() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tracemill"));
     command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());
     command.env("HOME", env!("CARGO_TARGET_TMPDIR")).env("HF_HUB_OFFLINE", "1").env("TZ", "UTC");
@@ -13,11 +12,11 @@ pub fn tracemill() -> Command {
 }
 
 #[derive(Debug)]
-pub struct Ran {
+pub(crate) struct Ran {
     /// `None` if a signal ended the process.
-    pub status: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
+    pub(crate) status: Option<i32>,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
 }
 
 impl From<std::process::Output> for Ran {
@@ -29,24 +28,24 @@ impl From<std::process::Output> for Ran {
 
 impl Ran {
     #[track_caller]
-    pub fn expect_status(self, status: i32) -> Self {
+    pub(crate) fn expect_status(self, status: i32) -> Self {
         assert_eq!(self.status, Some(status), "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
         self
     }
 }
 
-pub fn run(command: &mut Command) -> Ran {
+pub(crate) fn run(command: &mut Command) -> Ran {
     command.output().expect("the binary starts").into()
 }
 
 #[track_caller]
-pub fn read_json(path: impl AsRef<Path>) -> serde_json::Value {
+pub(crate) fn read_json(path: impl AsRef<Path>) -> serde_json::Value {
     serde_json::from_slice(&fs_err::read(path.as_ref()).expect("the file exists")).expect("the file is JSON")
 }
 
 /// A path in the reference material beside the repository.
 #[track_caller]
-pub fn shared(path: &str) -> PathBuf {
+pub(crate) fn shared(path: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(path);
     assert!(path.exists(), "{} is missing", path.display());
     path
@@ -54,6 +53,6 @@ pub fn shared(path: &str) -> PathBuf {
 
 /// Where `.ci/run` has put a real component.
 #[track_caller]
-pub fn component(variable: &str) -> String {
+pub(crate) fn component(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set; see .ci/run"))
 }

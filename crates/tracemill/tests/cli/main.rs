@@ -1,0 +1,8 @@
+//! Tests of the real binary, one module per command.
+
+mod aggregate;
+mod bench;
+mod catalog;
+mod sim;
+mod support;
+mod traces;
