@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
 use crate::build::{self, Options};
 use crate::hub::Hub;
 use crate::{Error, Notice, Notify, Trace, datasets, weka};
@@ -77,4 +79,33 @@ pub fn load(files: &[PathBuf], options: &Options, filter: Filter, notify: Notify
         }
     }
     Ok(traces)
+}
+
+/// 32 hex digits that identify what a corpus replays. How it was stored and how its hash ids were numbered play no part.
+pub fn digest(traces: &[Trace]) -> String {
+    let mut digest = Xxh3::new();
+    // Each list is preceded by its length, so that different corpora never give the same bytes.
+    let mut add = |values: &[u64]| values.iter().for_each(|value| digest.update(&value.to_le_bytes()));
+    let optional = |value: Option<u32>| value.map_or(u64::MAX, u64::from);
+    for trace in traces {
+        add(&[trace.block_size.into(), trace.branches.len() as u64, trace.streams.len() as u64]);
+        for branch in &trace.branches {
+            add(&[branch.spawn_turn.into(), branch.trigger as u64, optional(branch.join_turn)]);
+        }
+        for stream in &trace.streams {
+            add(&[xxh3_64(stream.id.as_bytes()), optional(stream.anchor.map(|anchor| anchor.branch))]);
+            add(&[stream.anchor.map_or(0, |anchor| anchor.offset_ms.to_bits())]);
+            add(&[stream.turns.len() as u64, stream.messages.len() as u64]);
+            for turn in &stream.turns {
+                add(&[turn.start_ms, turn.api_ms.unwrap_or(0.0), turn.delay_ms].map(f64::to_bits));
+                add(&[turn.model, turn.max_tokens, turn.last_message, turn.ids.runs().len() as u32].map(u64::from));
+                turn.ids.runs().iter().for_each(|run| add(&[run.first, run.len.into()]));
+            }
+            for message in &stream.messages {
+                add(&[message.role as u64, message.answers_tool_call.into(), optional(message.previous)]);
+                add(&[message.turn, message.blocks.start, message.blocks.end, message.filler_tokens].map(u64::from));
+            }
+        }
+    }
+    format!("{:032x}", digest.digest128())
 }

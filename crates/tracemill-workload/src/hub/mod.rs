@@ -213,9 +213,10 @@ impl Hub {
 
     /// A successful or redirecting response, or `None` for 404.
     fn call(&self, method: &str, url: &str, max_redirects: u32) -> Result<Option<Response>, String> {
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but keeps the build small and portable")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls =
+            TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).unversioned_rustls_crypto_provider(provider);
         let agent = ureq::Agent::config_builder()
             .tls_config(tls.build())
             .http_status_as_error(false)
