@@ -1,6 +1,7 @@
 //! A server's address, found once before the run, and the certificates that vouch for it.
 
-use std::net::{SocketAddr, TcpStream};
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -56,10 +57,8 @@ impl Endpoint {
     /// Takes the first address of the URL's host that accepts a connection, trying IPv4 first.
     pub fn connect(url: &Url, trust: &Trust) -> Result<Self, EndpointError> {
         let origin = url.origin().ascii_serialization();
-        let mut addresses = url
-            .socket_addrs(|| None)
+        let addresses = addresses_of(url)
             .map_err(|error| EndpointError::Resolve { origin: origin.clone(), cause: error.to_string() })?;
-        addresses.sort_by_key(SocketAddr::is_ipv6);
         let mut cause = None;
         for address in addresses {
             match TcpStream::connect_timeout(&address, CONNECT_TIMEOUT) {
@@ -77,6 +76,19 @@ impl Endpoint {
     }
 }
 
+fn addresses_of(url: &Url) -> std::io::Result<Vec<SocketAddr>> {
+    let mut addresses = match (url.host(), url.port_or_known_default()) {
+        // The hosts file of a container often lists only one of the two.
+        (Some(Host::Domain("localhost")), Some(port)) => {
+            vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
+        }
+        _ => url.socket_addrs(|| None)?,
+    };
+    addresses.sort_by_key(SocketAddr::is_ipv6);
+    Ok(addresses)
+}
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but is small and builds with a bare C compiler")]
 pub(crate) fn crypto_provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
@@ -104,7 +116,10 @@ fn shake_hands(
     socket.set_read_timeout(Some(CONNECT_TIMEOUT))?;
     let mut session = rustls::ClientConnection::new(Arc::clone(&config), name.clone())?;
     while session.is_handshaking() {
-        session.complete_io(&mut socket)?;
+        session.complete_io(&mut socket).map_err(|error| match error.kind() {
+            ErrorKind::WouldBlock | ErrorKind::TimedOut => format!("no answer within {} s", CONNECT_TIMEOUT.as_secs()),
+            _ => error.to_string(),
+        })?;
     }
     Ok((config, name))
 }

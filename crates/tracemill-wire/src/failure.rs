@@ -36,9 +36,9 @@ pub enum FailureKind {
     ErrorEvent,
     /// An error object in a 200 response.
     ErrorObject,
-    /// `finish_reason: "abort"`.
+    /// A `finish_reason` of `abort`, `cancelled` or `error`.
     Aborted,
-    /// An event that is not the JSON of a chat completion.
+    /// An event that is not the JSON of a completion.
     MalformedEvent,
     /// The body ended with no finish reason, usage or `[DONE]`.
     Truncated,

@@ -12,7 +12,7 @@ mod fetch;
 mod parse;
 mod response;
 
-pub use client::{Client, Options, Payload, Reuse, Waker};
+pub use client::{Client, Options, Payload, Reuse, TICK, Waker};
 pub use clock::Clock;
 pub use endpoint::{Endpoint, EndpointError, Trust};
 pub use failure::{Failure, FailureKind, OVERFLOW_TEXTS};

@@ -14,6 +14,8 @@ pub struct Response {
     pub first_body_ns: Option<u64>,
     /// The arrival of each event that holds generated text.
     pub chunks_ns: Vec<u64>,
+    /// The arrival of each event that has a choice but no text, such as a role or a finish reason.
+    pub blank_chunks_ns: Vec<u64>,
     /// The first chunk with answer or tool-call text, as opposed to reasoning.
     pub first_output_ns: Option<u64>,
     /// The last event of any kind.
@@ -30,7 +32,8 @@ pub struct Response {
     pub reused_connection: bool,
     /// Sent a second time, because the server had closed the reused connection.
     pub resent: bool,
-    /// How much too late a chunk of this response may have been timed, at most, because the client was busy.
+    /// How much too late a chunk of this response may have been timed, at most, because the client was busy. Events
+    /// that a server sends together look like a delay of up to [`TICK`](crate::TICK), so only more than that is one.
     pub timing_error_ns: u64,
 }
 

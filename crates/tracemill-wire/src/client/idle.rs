@@ -15,7 +15,8 @@ pub enum Reuse {
 pub(super) struct IdleConnections {
     /// Per endpoint. The newest is used first, since the server is least likely to have closed it.
     pooled: Vec<Vec<usize>>,
-    sticky: HashMap<u64, usize>,
+    /// By endpoint and session.
+    sticky: HashMap<(usize, u64), usize>,
 }
 
 impl IdleConnections {
@@ -27,7 +28,7 @@ impl IdleConnections {
         match reuse {
             Reuse::Pooled => self.pooled[endpoint].pop(),
             Reuse::Never => None,
-            Reuse::Sticky { session, .. } => self.sticky.remove(&session),
+            Reuse::Sticky { session, .. } => self.sticky.remove(&(endpoint, session)),
         }
     }
 
@@ -35,7 +36,10 @@ impl IdleConnections {
     pub(super) fn keep(&mut self, key: usize, endpoint: usize, reuse: Reuse, has_failed: bool) -> bool {
         match reuse {
             Reuse::Pooled => self.pooled[endpoint].push(key),
-            Reuse::Sticky { session, is_last: false } if !has_failed => _ = self.sticky.insert(session, key),
+            Reuse::Sticky { session, is_last: false } if !has_failed => {
+                // A session that had two requests open keeps one connection.
+                return *self.sticky.entry((endpoint, session)).or_insert(key) == key;
+            }
             Reuse::Sticky { .. } | Reuse::Never => return false,
         }
         true
@@ -43,7 +47,7 @@ impl IdleConnections {
 
     pub(super) fn forget(&mut self, key: usize, endpoint: usize, reuse: Reuse) {
         match reuse {
-            Reuse::Sticky { session, .. } => _ = self.sticky.remove(&session),
+            Reuse::Sticky { session, .. } => _ = self.sticky.remove(&(endpoint, session)),
             Reuse::Pooled | Reuse::Never => self.pooled[endpoint].retain(|&idle| idle != key),
         }
     }

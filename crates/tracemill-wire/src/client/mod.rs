@@ -24,7 +24,7 @@ const WAKER: Token = Token(usize::MAX);
 /// Uploads yield to reads after this many bytes, so that thousands of them do not delay the timing of chunks.
 const UPLOAD_BYTES_PER_WAKE: usize = 1 << 20;
 /// The longest sleep while requests are open. A longer gap between two polls then proves that the thread was held up.
-const TICK: Duration = Duration::from_millis(5);
+pub const TICK: Duration = Duration::from_millis(5);
 /// A reused connection that closes this soon after a send, unanswered, was closed before the server saw the request.
 const RESEND_WINDOW_NS: u64 = 1_000_000_000;
 /// Timeouts are looked for at most this often, since that visits every connection.
@@ -68,12 +68,11 @@ pub struct Client<P> {
     /// Connections that can take more bytes.
     writable: VecDeque<usize>,
     /// Connections that may have more to read. Readiness is edge-triggered, so no event will say so.
-    readable: Vec<usize>,
+    readable: Vec<Readable>,
     buffers: ReadBuffers,
     scratch: Vec<u8>,
     wall_offset_ns: i64,
-    /// When the poll before the latest returned. What is read now arrived after that.
-    previous_poll_ns: u64,
+    /// When the sockets were last looked at. What the next poll finds arrived after that.
     latest_poll_ns: u64,
     next_sweep_ns: u64,
 }
@@ -94,8 +93,21 @@ struct Exchange<P> {
     parser: ResponseParser,
 }
 
+#[derive(Clone, Copy)]
+struct Readable {
+    key: usize,
+    /// The unread bytes arrived after this.
+    since_ns: u64,
+    /// The server has closed its side, which the read after the last bytes will show.
+    is_closing: bool,
+}
+
 fn after(at_ns: u64, span: Duration) -> u64 {
     at_ns.saturating_add(span.as_nanos().try_into().unwrap_or(u64::MAX))
+}
+
+fn cannot_connect(cause: impl std::fmt::Display) -> Failure {
+    Failure::new(FailureKind::Connect, format!("cannot connect: {cause}"))
 }
 
 impl<P: Payload> Client<P> {
@@ -117,7 +129,6 @@ impl<P: Payload> Client<P> {
             buffers: ReadBuffers::default(),
             scratch: Vec::new(),
             wall_offset_ns: 0,
-            previous_poll_ns: 0,
             latest_poll_ns: 0,
             next_sweep_ns: u64::MAX,
         })
@@ -155,27 +166,33 @@ impl<P: Payload> Client<P> {
             0 => Duration::from_secs(1),
             _ => TICK,
         };
-        let mut events = self.events.take().filter(|events| events.capacity() > self.connections.len());
-        let events = events.get_or_insert_with(|| Events::with_capacity(2 * self.connections.len() + 256));
-        match self.poll.poll(events, Some(sleep)) {
-            Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
-            _ => {}
+        // One poll must report every connection, or `latest_poll_ns` would not hold for the others.
+        let mut events = (self.events.take().filter(|events| events.capacity() > self.connections.len()))
+            .unwrap_or_else(|| Events::with_capacity(2 * self.connections.len() + 256));
+        let due_ns = after(self.clock.now_ns(), sleep);
+        match self.poll.poll(&mut events, Some(sleep)) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(self.finished.drain(..)),
+            polled => polled?,
         }
         self.wall_offset_ns = self.clock.offset_from_wall_ns().unwrap_or(self.wall_offset_ns);
-        self.previous_poll_ns = std::mem::replace(&mut self.latest_poll_ns, self.clock.now_ns());
+        // The thread may have been held up after the kernel had answered, so a late return does not count as looking.
+        let now_ns = self.clock.now_ns();
+        let since_ns = std::mem::replace(&mut self.latest_poll_ns, now_ns.min(due_ns));
 
-        for key in std::mem::take(&mut self.readable) {
-            self.read(key, true);
+        for readable in std::mem::take(&mut self.readable) {
+            self.read(readable);
         }
         // A key may by now belong to a newer connection, for which a spurious event does no harm.
         for event in events.iter().filter(|event| event.token() != WAKER) {
-            if event.is_readable() || event.is_error() {
-                self.read(event.token().0, event.is_read_closed() || event.is_error());
+            let (key, is_closing) = (event.token().0, event.is_read_closed() || event.is_error());
+            if event.is_readable() || is_closing {
+                self.read(Readable { key, since_ns, is_closing });
+            } else {
+                self.offer_write(key);
             }
-            self.offer_write(event.token().0);
         }
-        self.events = Some(std::mem::replace(events, Events::with_capacity(0)));
-        if self.latest_poll_ns >= self.next_sweep_ns {
+        self.events = Some(events);
+        if now_ns >= self.next_sweep_ns {
             self.sweep();
         }
         Ok(self.finished.drain(..))
@@ -193,9 +210,7 @@ impl<P: Payload> Client<P> {
                 self.offer_write(key);
             }
             Err(error) => {
-                exchange
-                    .parser
-                    .fail(Failure::new(FailureKind::Connect, format!("cannot connect: {error}")), self.clock.now_ns());
+                exchange.parser.fail(cannot_connect(error), self.clock.now_ns());
                 self.deliver(*exchange);
             }
         }
@@ -257,6 +272,9 @@ impl<P: Payload> Client<P> {
         let Some(Connection { transport, exchange: Some(exchange), .. }) = self.connections.get_mut(key) else {
             return Ok(None);
         };
+        if exchange.parser.response_mut().upload_end_ns.is_some() {
+            return Ok(None);
+        }
         transport.flush()?;
         let now_ns = self.clock.now_ns();
         let response = exchange.parser.response_mut();
@@ -264,36 +282,41 @@ impl<P: Payload> Client<P> {
             response.upload_start_ns = Some(now_ns);
             response.connecting_ns = if response.reused_connection { 0 } else { now_ns - response.start_ns };
         }
-        if exchange.upload.is_complete(&exchange.payload) {
-            response.upload_end_ns.get_or_insert(now_ns);
-            return Ok(None);
+        let mut written = 0;
+        if !exchange.upload.is_complete(&exchange.payload) {
+            written = exchange.upload.write(&exchange.payload, &mut self.scratch, |slices| transport.write(slices))?;
+            response.writes += 1;
+            transport.flush()?;
         }
-        let written = exchange.upload.write(&exchange.payload, &mut self.scratch, |slices| transport.write(slices))?;
-        response.writes += 1;
+        // Timed before the last write, since the answer can arrive before that returns.
+        response.upload_end_ns = exchange.upload.is_complete(&exchange.payload).then_some(now_ns);
         Ok(Some(written))
     }
 
     /// A server may refuse a request and close before it has read all of it. Its answer says more than the error.
     fn handle_write_error(&mut self, key: usize, error: &io::Error) {
-        let finished = self.finished.len();
-        if self.connections[key].transport.is_ready() && self.read_once(key).is_ok() && self.finished.len() > finished {
-            return;
-        }
+        let readable = Readable { key, since_ns: self.latest_poll_ns, is_closing: true };
+        while self.connections.get(key).is_some_and(|connection| connection.transport.is_ready())
+            && matches!(self.read_once(readable), Ok(Reading::Full | Reading::Short))
+        {}
         self.handle_close(key, Some(error), self.clock.now_ns());
     }
 
-    fn read(&mut self, key: usize, until_blocked: bool) {
-        match self.read_once(key) {
-            Ok(Reading::Closed(at_ns)) => self.handle_close(key, None, at_ns),
-            Ok(Reading::Full) => self.readable.push(key),
-            Ok(Reading::Short) if until_blocked => self.readable.push(key),
+    fn read(&mut self, readable: Readable) {
+        let key = readable.key;
+        match self.read_once(readable) {
+            Ok(Reading::Closed(at_ns)) => return self.handle_close(key, None, at_ns),
+            Ok(Reading::Full) => self.readable.push(readable),
+            Ok(Reading::Short) if readable.is_closing => self.readable.push(readable),
             Ok(Reading::Short | Reading::Gone) => {}
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            Err(error) => self.handle_close(key, Some(&error), self.clock.now_ns()),
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::NotConnected) => {}
+            Err(error) => return self.handle_close(key, Some(&error), self.clock.now_ns()),
         }
+        // The event may also have said that there is room, and a read may have ended a TLS handshake.
+        self.offer_write(key);
     }
 
-    fn read_once(&mut self, key: usize) -> io::Result<Reading> {
+    fn read_once(&mut self, Readable { key, since_ns, is_closing }: Readable) -> io::Result<Reading> {
         let Some(connection) = self.connections.get_mut(key) else { return Ok(Reading::Gone) };
         let received = connection.transport.read(&mut self.buffers)?;
         let now_ns = self.clock.now_ns();
@@ -314,19 +337,20 @@ impl<P: Payload> Client<P> {
         }
 
         let (chunks_before, is_uploaded) = (response.chunks_ns.len(), response.upload_end_ns.is_some());
-        let progress = exchange.parser.feed(received.bytes, at_ns);
-        if is_uploaded {
+        if is_uploaded && !exchange.parser.has_bytes() {
             exchange.payload.release();
         }
-        // Bytes that queue up all get the newest stamp. The oldest arrived some time after the poll before this one.
+        let progress = exchange.parser.feed(received.bytes, at_ns);
+        // Bytes that queue up all get the newest stamp, so it is exact only for a chunk that is the last of them.
+        let ends_with_chunk = exchange.parser.ends_with_chunk();
         let response = exchange.parser.response_mut();
         let chunks = response.chunks_ns.len() - chunks_before;
-        if chunks > 1 || chunks == 1 && stamp_ns.is_none() {
-            let earliest_ns = self.previous_poll_ns.max(response.start_ns);
+        if chunks > usize::from(ends_with_chunk && stamp_ns.is_some()) {
+            let earliest_ns = since_ns.max(response.upload_start_ns.unwrap_or(response.start_ns));
             response.timing_error_ns = response.timing_error_ns.max(at_ns.saturating_sub(earliest_ns));
         }
         if let Progress::Done { keep_connection } = progress {
-            let keep = keep_connection && is_uploaded && !matches!(reading, Reading::Closed(_));
+            let keep = keep_connection && is_uploaded && !is_closing && !matches!(reading, Reading::Closed(_));
             return Ok(if self.finish(key, keep) { reading } else { Reading::Gone });
         }
         Ok(reading)
@@ -348,11 +372,11 @@ impl<P: Payload> Client<P> {
             };
             return self.start(None, endpoint, reuse, exchange.payload, again);
         }
-        match error {
-            Some(error) if is_unanswered && !transport.is_ready() => {
-                exchange.parser.fail(Failure::new(FailureKind::Connect, format!("cannot connect: {error}")), at_ns);
-            }
-            _ => exchange.parser.close(error, at_ns),
+        if is_unanswered && !transport.is_ready() {
+            let cause = error.map_or_else(|| "the server closed the connection".to_owned(), io::Error::to_string);
+            exchange.parser.fail(cannot_connect(cause), at_ns);
+        } else {
+            exchange.parser.close(error, at_ns);
         }
         self.deliver(*exchange);
     }

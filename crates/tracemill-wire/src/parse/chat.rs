@@ -1,4 +1,4 @@
-//! The parts of a chat completion's JSON that matter for timing. Reading them allocates nothing.
+//! The parts of a chat or text completion's JSON that matter for timing. Reading them allocates nothing.
 
 use std::marker::PhantomData;
 
@@ -12,17 +12,25 @@ use crate::Usage;
 #[derive(Deserialize, Default, Clone, Copy)]
 pub(super) struct Raw<'a>(#[serde(borrow)] Option<&'a RawValue>);
 
-impl Raw<'_> {
+impl<'a> Raw<'a> {
+    /// What stands between the quotes, if it is a string.
+    pub(super) fn escaped(self) -> Option<&'a str> {
+        self.0?.get().strip_prefix('"')?.strip_suffix('"')
+    }
+
+    pub(super) fn is_absent(self) -> bool {
+        self.0.is_none()
+    }
+
     pub(super) fn is(self, json: &str) -> bool {
         self.0.is_some_and(|raw| raw.get() == json)
     }
 
     pub(super) fn is_filled(self) -> bool {
-        self.0.is_some_and(|raw| !matches!(raw.get(), "\"\"" | "[]" | "{}" | "false"))
-    }
-
-    pub(super) fn append_to(self, text: &mut String) {
-        text.extend(self.0.and_then(|raw| serde_json::from_str::<String>(raw.get()).ok()));
+        self.0.is_some_and(|raw| match raw.get().as_bytes() {
+            [b'[' | b'{', inner @ .., _] => !inner.trim_ascii().is_empty(),
+            other => !matches!(other, b"\"\"" | b"false"),
+        })
     }
 
     /// Engines write counts as integers, but a proxy may not.
@@ -50,6 +58,7 @@ pub(super) struct Chunk<'a> {
 pub(super) struct Choice<'a> {
     pub delta: Option<Delta<'a>>,
     pub message: Option<Delta<'a>>,
+    pub text: Raw<'a>,
     pub finish_reason: Raw<'a>,
 }
 
@@ -75,7 +84,20 @@ struct Function<'a> {
     arguments: Raw<'a>,
 }
 
+/// Adds the inside of a JSON string to `text`. One that holds half a surrogate pair adds a replacement character.
+pub(super) fn append_unescaped(escaped: &str, text: &mut String) {
+    if escaped.contains('\\') {
+        text.push_str(serde_json::from_str::<String>(&format!("\"{escaped}\"")).as_deref().unwrap_or("\u{fffd}"));
+    } else {
+        text.push_str(escaped);
+    }
+}
+
 impl<'a> Delta<'a> {
+    pub(super) fn of_text(content: Raw<'a>) -> Self {
+        Self { content, ..Self::default() }
+    }
+
     /// Some servers send the same text under both names.
     pub(super) fn reasoning(&self) -> Raw<'a> {
         if self.reasoning_content.is_filled() { self.reasoning_content } else { self.reasoning }

@@ -39,6 +39,9 @@ impl Head {
         let framing = match values("content-length").next() {
             _ if matches!(code, 204 | 304) => Framing::Length(0),
             _ if has("transfer-encoding", "chunked") => Framing::Chunked(Chunked::default()),
+            Some(length) if values("content-length").any(|other| other != length) => {
+                return Err(invalid("it has two different Content-Lengths"));
+            }
             Some(length) => {
                 let length = str::from_utf8(length).ok().and_then(|length| length.parse().ok());
                 Framing::Length(length.ok_or_else(|| invalid("Content-Length is not a number"))?)

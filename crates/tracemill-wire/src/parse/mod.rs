@@ -3,6 +3,7 @@
 mod chat;
 mod completion;
 mod framing;
+mod repeat;
 mod sse;
 
 use completion::Completion;
@@ -11,7 +12,7 @@ use framing::{Framing, Head};
 use crate::{Failure, FailureKind, Response};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
-/// An error's text is cut here.
+/// An error's text is cut here, and the rest is not waited for.
 const MAX_ERROR_BYTES: usize = 16 << 10;
 /// A stream of 128,000 tokens is about 40 MB.
 const MAX_BODY_BYTES: u64 = 1 << 30;
@@ -22,7 +23,7 @@ pub enum Progress {
     Done { keep_connection: bool },
 }
 
-/// Reads one HTTP response that holds a chat completion, streamed or whole.
+/// Reads one HTTP response that holds a chat or text completion, streamed or whole.
 pub struct ResponseParser {
     response: Response,
     has_bytes: bool,
@@ -37,6 +38,10 @@ enum Content {
     Error { kind: FailureKind, text: Vec<u8> },
 }
 
+fn body_too_large() -> Failure {
+    Failure::new(FailureKind::TooLarge, "the response is past the limit of 1 GiB")
+}
+
 impl ResponseParser {
     /// `response` has what is known of the request, and an empty `text` if the text is to be kept.
     pub fn new(response: Response) -> Self {
@@ -45,6 +50,11 @@ impl ResponseParser {
 
     pub(crate) fn has_bytes(&self) -> bool {
         self.has_bytes
+    }
+
+    /// Whether the latest event held generated text, and the body goes on.
+    pub(crate) fn ends_with_chunk(&self) -> bool {
+        matches!(&self.body, Some((_, Content::Completion(completion))) if completion.ends_with_chunk())
     }
 
     pub(crate) fn response_mut(&mut self) -> &mut Response {
@@ -117,6 +127,10 @@ impl ResponseParser {
                 }
                 code => Content::Error { kind: FailureKind::Status { code, reason: head.reason }, text: Vec::new() },
             };
+            if matches!((&head.framing, &content), (Framing::Length(length), Content::Completion(_)) if *length > MAX_BODY_BYTES)
+            {
+                return Err(body_too_large());
+            }
             (self.body, self.keep_alive) = (Some((head.framing, content)), head.keep_alive);
             return self.feed_body(rest, at_ns);
         }
@@ -132,10 +146,16 @@ impl ResponseParser {
             response.body_bytes += data.len() as u64;
             match content {
                 Content::Completion(completion) => completion.feed(data, at_ns, response)?,
-                Content::Error { text, .. } => text.extend(data.iter().take(MAX_ERROR_BYTES - text.len())),
+                Content::Error { text, .. } => {
+                    text.extend(data.iter().take(MAX_ERROR_BYTES - text.len()));
+                    if response.body_bytes > MAX_ERROR_BYTES as u64 {
+                        self.response.failure = self.end_body(at_ns).err();
+                        return Ok(Progress::Done { keep_connection: false });
+                    }
+                }
             }
             if response.body_bytes > MAX_BODY_BYTES {
-                return Err(Failure::new(FailureKind::TooLarge, "the response is past the limit of 1 GiB"));
+                return Err(body_too_large());
             }
         }
         if !framing.is_done() {

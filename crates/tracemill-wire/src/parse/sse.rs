@@ -87,6 +87,11 @@ impl Splitter {
             memchr::memchr(b':', line).map_or((line, &[][..]), |at| (&line[..at], field_value(&line[at + 1..])));
         match field {
             b"data" => self.data.extend(value.iter().chain(b"\n")),
+            // Older builds of llama.cpp report an error in a field of this name.
+            b"error" => {
+                field.clone_into(&mut self.name);
+                self.data.extend(value.iter().chain(b"\n"));
+            }
             b"event" => value.trim_ascii().clone_into(&mut self.name),
             b"" => value.clone_into(&mut self.comment),
             _ => {}
