@@ -43,3 +43,19 @@ fn is_inside_of_string(mut text: &[u8]) -> bool {
         };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_another_whole_string_in_the_same_place_matches() {
+        let (mut pattern, json) = (Pattern::default(), r#"{"a":"text","b":1}"#);
+        assert_eq!(pattern.text_of(b"anything"), None);
+        pattern.learn(json, &json[6..10]);
+        assert_eq!(pattern.text_of(br#"{"a":"\"\u00e9","b":1}"#), Some(r#"\"\u00e9"#));
+        for other in [r#"{"a":"","b":1}"#, r#"{"a":","b":1}"#, r#"{"a":"\","b":1}"#, r#"{"a":"x","b":2}"#] {
+            assert_eq!(pattern.text_of(other.as_bytes()), None, "{other}");
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! Builds the bytes of responses, and reads them with the parser.
 
 use serde_json::{Value, json};
-use tracemill_wire::{FailureKind, Response};
+use tracemill_wire::{FailureKind, Progress, Response, ResponseParser, Text};
 
 pub(crate) const STREAM_HEAD: &str =
     "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n";
@@ -64,4 +64,33 @@ pub(crate) fn message(response: &Response) -> &str {
 pub(crate) fn output(response: &Response) -> &str {
     assert_eq!(response.failure, None);
     &response.text.as_ref().unwrap().output
+}
+
+/// Reads a response from reads that arrive at the given times. The connection closes after the last.
+pub(crate) fn parse_reads<B: AsRef<[u8]>>(reads: impl IntoIterator<Item = (u64, B)>) -> Response {
+    let mut parser = ResponseParser::new(Response { text: Some(Text::default()), ..Response::default() });
+    let mut last_ns = 0;
+    for (at_ns, bytes) in reads {
+        if let Progress::Done { .. } = parser.feed(bytes.as_ref(), at_ns) {
+            return parser.into_response();
+        }
+        last_ns = at_ns;
+    }
+    parser.close(None, last_ns);
+    parser.into_response()
+}
+
+/// Reads a response in pieces of the given sizes, and leaves out what counts the reads.
+pub(crate) fn parse_cut(mut bytes: &[u8], mut next_size: impl FnMut() -> usize) -> Response {
+    let reads = std::iter::from_fn(|| bytes.split_off(..next_size().min(bytes.len())).filter(|read| !read.is_empty()));
+    let response = parse_reads(reads.map(|read| (0, read)));
+    // Reading stops at a failure, so what came after it is counted only if it was in the same read.
+    Response { body_reads: 0, body_bytes: if response.failure.is_some() { 0 } else { response.body_bytes }, ..response }
+}
+
+/// Reads a response whole, and checks that reading it byte by byte gives the same.
+pub(crate) fn parse(bytes: impl AsRef<[u8]>) -> Response {
+    let whole = parse_cut(bytes.as_ref(), || usize::MAX);
+    assert_eq!(parse_cut(bytes.as_ref(), || 1), whole);
+    whole
 }
