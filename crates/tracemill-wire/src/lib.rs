@@ -16,6 +16,6 @@ pub use client::{Client, Options, Payload, Reuse, TICK, Waker};
 pub use clock::Clock;
 pub use endpoint::{Endpoint, EndpointError, Trust};
 pub use failure::{Failure, FailureKind, OVERFLOW_TEXTS};
-pub use fetch::{Page, fetch};
+pub use fetch::{FetchError, Fetcher, Page, fetch};
 pub use parse::{Progress, ResponseParser};
 pub use response::{Response, Text, Usage};

@@ -1,0 +1,56 @@
+//! `server_metrics_export.json` and `.csv`, from the journal alone.
+
+mod columns;
+mod history;
+mod json;
+mod stats;
+mod table;
+#[cfg(test)]
+mod tests;
+mod units;
+mod window;
+
+use std::io;
+use std::path::Path;
+
+use tracemill_measure::{RunInfo, Warning, write_atomic};
+
+use self::history::History;
+use self::window::Phases;
+
+/// Writes both files into `dir`, given the start and end of each phase in Unix nanoseconds. Without a journal, or
+/// without a metric in it, there is nothing to write.
+///
+/// The warnings include those of [`crate::Scraper::finish`] if the run never got that far.
+pub fn export(
+    dir: &Path,
+    info: &RunInfo,
+    warmup_ns: Option<(u64, u64)>,
+    profiling_ns: Option<(u64, u64)>,
+) -> io::Result<Vec<Warning>> {
+    let Some((history, mut warnings)) = History::read(dir)? else { return Ok(Vec::new()) };
+    if history.metrics.is_empty() {
+        return Ok(warnings);
+    }
+    let stem =
+        info.file_prefix.as_ref().map_or("server_metrics_export".into(), |name| format!("{name}_server_metrics"));
+    let mut rows = Vec::new();
+    write_atomic(&dir.join(format!("{stem}.json")), |out| {
+        rows = json::write(out, &history, info, Phases { warmup: warmup_ns, profiling: profiling_ns })?;
+        Ok(())
+    })?;
+    write_atomic(&dir.join(format!("{stem}.csv")), |out| table::write(out, &rows, &info.benchmark_id))?;
+
+    let reset: Vec<_> = rows.iter().filter(|row| row.stats.was_reset).collect();
+    if let Some(first) = reset.first() {
+        let message = format!(
+            "counters fell during profiling in {} series, such as {} at {}, so their totals are too low; \
+             check whether the server restarted, and scrape each worker rather than a load balancer",
+            reset.len(),
+            first.name,
+            first.url
+        );
+        warnings.push(Warning::new("server_metrics_reset", message));
+    }
+    Ok(warnings)
+}
