@@ -49,6 +49,10 @@ impl Framing {
     }
 }
 
+pub(crate) fn invite_body(out: &mut Vec<u8>) {
+    let _ = write!(out, "HTTP/1.1 100 Continue\r\nServer: {SERVER_NAME}\r\n\r\n");
+}
+
 fn reason(status: u16) -> &'static str {
     match status {
         200 => "OK",

@@ -152,7 +152,7 @@ pub struct Engine {
     decoding: BTreeSet<(u64, Ticket)>,
     decoding_prompt_tokens: u64,
     /// Those that leave with the span.
-    cancelled: Vec<Ticket>,
+    cancelled: BTreeSet<Ticket>,
     steps_before_span: u64,
     span: Option<Span>,
     events: VecDeque<Event>,
@@ -175,7 +175,7 @@ impl Engine {
             starting: Vec::new(),
             decoding: BTreeSet::new(),
             decoding_prompt_tokens: 0,
-            cancelled: Vec::new(),
+            cancelled: BTreeSet::new(),
             steps_before_span: 0,
             span: None,
             events: VecDeque::new(),
@@ -212,7 +212,7 @@ impl Engine {
     pub fn cancel(&mut self, ticket: Ticket, now_ns: u64) {
         self.advance(now_ns);
         if self.running.contains_key(&ticket) {
-            self.cancelled.push(ticket);
+            self.cancelled.insert(ticket);
         }
         self.waiting.remove(&ticket);
         self.reconsider();
@@ -321,7 +321,7 @@ impl Engine {
                 self.events.push_back(Event { tag: request.tag, at_ns, kind: EventKind::FirstToken });
             }
         }
-        while let Some(ticket) = self.cancelled.pop() {
+        while let Some(ticket) = self.cancelled.pop_first() {
             self.retire(ticket);
         }
         while let Some(&(last_step, ticket)) = self.decoding.first()

@@ -4,6 +4,8 @@ mod body;
 mod completion;
 pub(crate) mod http;
 mod prompt;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use completion::{Api, Completion};
 

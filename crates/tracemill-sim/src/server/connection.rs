@@ -10,7 +10,7 @@ use super::exchange::{Exchange, Generation, Outbox, Then};
 use super::service::{Arrival, Service};
 use crate::counts::Outcome;
 use crate::log::unix_ns;
-use crate::reply::Framing;
+use crate::reply::{Framing, invite_body};
 use crate::request::http::{MAX_BODY_BYTES, Progress, Reader};
 
 /// The connection has ended, and is to be dropped.
@@ -134,7 +134,7 @@ impl Connection {
             }
             match self.reader.read(&mut bytes) {
                 Ok(Progress::Partial) => {}
-                Ok(Progress::AwaitsContinue) => self.outbox.bytes.extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n"),
+                Ok(Progress::AwaitsContinue) => invite_body(&mut self.outbox.bytes),
                 Ok(Progress::Complete(request)) => {
                     // The upper half tells this request from earlier ones in the same slot.
                     self.tag = (service.counts.requests + 1) << 32 | Self::slot_of(self.tag) as u64;

@@ -147,7 +147,7 @@ impl EventLoop {
         match entry.connection.read(&mut self.buffer, &mut self.service, clock) {
             Ok(true) => self.to_read.push_back(slot),
             Ok(false) => entry.is_queued_to_read = false,
-            Err(Closed) => return self.close(slot),
+            Err(Closed) => return self.close(slot, self.now_ns()),
         }
         self.drive(slot, self.now_ns());
     }
@@ -200,7 +200,7 @@ impl EventLoop {
     fn drive(&mut self, slot: usize, now_ns: u64) {
         let entry = &mut self.entries[slot];
         if entry.connection.drive(&mut self.service, now_ns).is_err() {
-            return self.close(slot);
+            return self.close(slot, now_ns);
         }
         // A timer that is set too early is harmless, and keeping it bounds the heap when a connection is busy.
         if let Some(wake_ns) = entry.connection.wake_ns
@@ -211,8 +211,7 @@ impl EventLoop {
         }
     }
 
-    fn close(&mut self, slot: usize) {
-        let now_ns = self.now_ns();
+    fn close(&mut self, slot: usize, now_ns: u64) {
         self.entries.remove(slot).connection.end_exchange(&mut self.service, Some(Outcome::Disconnected), now_ns);
     }
 }

@@ -1,5 +1,7 @@
 //! One response in progress: which of its tokens are ready, and which have been turned into bytes.
 
+use std::collections::VecDeque;
+
 use crate::config::Pace;
 use crate::counts::Outcome;
 use crate::engine::Ticket;
@@ -26,7 +28,7 @@ pub(super) enum Then {
 pub(super) struct Outbox {
     pub bytes: Vec<u8>,
     /// Where each chunk of output ends in `bytes`, and its tokens.
-    pub chunks: std::collections::VecDeque<(usize, u32)>,
+    pub chunks: VecDeque<(usize, u32)>,
 }
 
 pub(super) struct Exchange {
