@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::hub::{Hub, Repo, RepoKind};
-use crate::{Error, Notify, weka};
+use crate::{Error, Notice, Notify, weka};
 
 const ALIAS_PREFIX: &str = "semianalysis_cc_traces_weka";
 const REPO_PREFIX: &str = "semianalysisai/cc-traces-weka";
@@ -41,22 +41,35 @@ pub fn by_alias(alias: &str) -> Option<Dataset> {
 /// The files of a data set's `train` split: `traces.jsonl`, or else the JSON files that belong to no other split.
 pub(crate) fn fetch(hub: &Hub, name: &str, notify: Notify) -> Result<Vec<PathBuf>, Error> {
     let repo = Repo::new(RepoKind::Dataset, name, "main")?;
-    if let Some(path) = hub.fetch(&repo, "traces.jsonl", notify)? {
-        return Ok(vec![path]);
-    }
-    let listed = hub.list(&repo)?;
+    let listing = match hub.fetch(&repo, "traces.jsonl", notify) {
+        Ok(Some(path)) => return Ok(vec![path]),
+        Ok(None) => hub.list(&repo),
+        Err(error) => Err(error),
+    };
     let mut paths = Vec::new();
-    for file in train_files(&listed) {
-        paths.extend(hub.fetch(&repo, file, notify)?);
+    if let Ok(Some(listed)) = &listing {
+        for file in train_files(listed) {
+            let missing = || repo.error(format!("the hub lists {file} but does not serve it; try again later"));
+            paths.push(hub.fetch(&repo, file, notify)?.ok_or_else(missing)?);
+        }
+    } else if let (folder, cached) = hub.cached(&repo)
+        && let files @ [_, ..] = &train_files(&cached)[..]
+    {
+        paths.extend(files.iter().map(|file| folder.join(file)));
+        let message = format!(
+            "using the {} cached file(s) of {name}; run once with the hub in reach to be sure that they are all",
+            paths.len()
+        );
+        notify(Notice::Warning { code: "hub_unreachable", message });
     }
-    if paths.is_empty() {
-        return Err(repo.error(if listed.iter().any(|file| file.ends_with(".parquet")) {
-            "its traces are stored as Parquet; export them as JSONL and pass that with --input-file".to_owned()
-        } else {
-            format!("has no traces.jsonl or other JSON traces {}", hub.advice_when_missing())
-        }));
+    if !paths.is_empty() {
+        return Ok(paths);
     }
-    Ok(paths)
+    Err(repo.error(if listing?.iter().flatten().any(|file| file.ends_with(".parquet")) {
+        "its traces are stored as Parquet; export them as JSONL and name that file instead".to_owned()
+    } else {
+        format!("has no traces.jsonl or other JSON traces {}", hub.advice_when_missing(&repo))
+    }))
 }
 
 fn train_files(listed: &[String]) -> Vec<&String> {

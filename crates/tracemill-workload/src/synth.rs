@@ -5,9 +5,9 @@ use rand_distr::StandardNormal;
 use rand_pcg::Pcg64;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::BlockIds;
 use crate::ids::Run;
-use crate::weka::{Entry, IdScope, Recording, Request, Subagent};
+use crate::weka::{Entry, IdScope, Line, Recording, Request, Subagent, Writer};
+use crate::{BlockIds, Error};
 
 const BLOCK_SIZE: u32 = 64;
 const MAIN_MODEL: &str = "synthetic-large";
@@ -54,6 +54,11 @@ pub fn recording(seed: u64, index: u64) -> Recording {
         system_tokens: (prefix_blocks - prefix_blocks * 3 / 4) * BLOCK_SIZE,
         entries: session.entries(prefix_blocks),
     }
+}
+
+/// Writes the first `count` traces of the corpus for `seed`.
+pub fn write(seed: u64, count: u64, writer: &mut Writer) -> Result<(), Error> {
+    (0..count).try_for_each(|index| writer.add(&Line::new(&recording(seed, index))))
 }
 
 struct Session {

@@ -25,7 +25,7 @@ pub(super) fn add(streams: &mut [Stream]) {
             .zip(&stream.turns)
             .map(|(index, turn)| Span {
                 start: turn.start_ms,
-                end: turn.start_ms + turn.api_ms.unwrap_or(0.0).max(0.0),
+                end: turn.start_ms + turn.api_ms.unwrap_or(0.0),
                 turn: TurnRef { stream: number, turn: index },
             })
             .collect();

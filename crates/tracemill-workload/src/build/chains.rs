@@ -32,16 +32,17 @@ pub(super) fn sort_by_time(positions: &mut [usize], requests: &[&Request]) {
     positions.sort_by(|&a, &b| requests[a].start.total_cmp(&requests[b].start).then(a.cmp(&b)));
 }
 
-pub(super) fn detect(requests: &[&Request], settings: &Detection) -> Chains {
+/// Gives `None` when more than `max_chains` are open before the seams are closed.
+pub(super) fn detect(requests: &[&Request], settings: &Detection, max_chains: usize) -> Option<Chains> {
     let mut order: Vec<usize> = (0..requests.len()).collect();
     sort_by_time(&mut order, requests);
     let preamble = is_preamble(&order, requests).then(|| order.remove(0));
-    let mut chains = extend_greedily(&order, requests);
+    let mut chains = extend_greedily(&order, requests, max_chains)?;
     close_seams(&mut chains, requests, settings);
     let main = chains.remove(0).requests;
     // Chains were created in time order, and merging leaves a chain's first request in place.
     chains.retain(|chain| !chain.requests.is_empty());
-    Chains { preamble, main, workers: chains }
+    Some(Chains { preamble, main, workers: chains })
 }
 
 fn is_preamble(order: &[usize], requests: &[&Request]) -> bool {
@@ -63,7 +64,7 @@ fn can_follow(earlier: &Request, next: &Request) -> bool {
     earlier.model == next.model && earlier.end() <= next.start + EPSILON
 }
 
-fn extend_greedily(order: &[usize], requests: &[&Request]) -> Vec<Chain> {
+fn extend_greedily(order: &[usize], requests: &[&Request], max_chains: usize) -> Option<Vec<Chain>> {
     let mut chains = vec![Chain::default()];
     for &position in order {
         let request = requests[position];
@@ -87,12 +88,15 @@ fn extend_greedily(order: &[usize], requests: &[&Request]) -> Vec<Chain> {
             }
             (None, _) => 0,
         };
+        if chains.len() > max_chains {
+            return None;
+        }
         chains[number].requests.push(position);
         if !request.ids.is_empty() {
             chains[number].tail = Some(position);
         }
     }
-    chains
+    Some(chains)
 }
 
 /// Rejoins a chain to its continuation after a compaction or an edit. A chain that is merged is left empty.

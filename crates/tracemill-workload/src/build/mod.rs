@@ -15,13 +15,12 @@ use layout::Layout;
 pub use options::{Detection, Options};
 
 use crate::ids::Renumbering;
-use crate::weka::{Entry, Fault, Recording, Request, Subagent};
+use crate::weka::{Entry, Fault, MAX_IDS, Recording, Request, Subagent};
 use crate::{InputKind, Source, Stream, StreamKind, Trace, Turn};
 
-/// The most distinct hash ids in one trace: each needs its own place in the text pool. Real traces have up to 40,000.
-pub(crate) const MAX_DISTINCT_IDS: u32 = 4_000_000;
-/// Chain detection is quadratic at worst. Real traces have up to a few thousand requests.
+/// Chain detection and barriers take time in proportion to requests times streams. These keep that to seconds.
 const MAX_REQUESTS: usize = 100_000;
+const MAX_STREAMS: usize = 10_000;
 
 /// Builds a trace. Gives `None` when `max_input_tokens` removes every top-level request.
 pub fn build(mut recording: Recording, options: &Options) -> Result<Option<Trace>, Fault> {
@@ -29,21 +28,23 @@ pub fn build(mut recording: Recording, options: &Options) -> Result<Option<Trace
     let distinct_ids = renumber(&mut recording)?;
     recording.make_times_absolute();
 
-    let top: Vec<Placed> = (0..)
+    let mut top: Vec<Placed> = (0..)
         .zip(&recording.entries)
         .filter_map(|(outer, entry)| match entry {
             Entry::Request(request) => Some((Source { outer, inner: None }, request)),
             Entry::Subagent(_) => None,
         })
-        .filter(|(_, request)| options.max_input_tokens.is_none_or(|max| request.input_tokens <= max))
         .collect();
-    let Some((_, first)) = top.first() else { return Ok(None) };
-
     let mut models = HashMap::new();
-    for request in std::iter::once(*first).chain(recording.requests()) {
+    for request in top.first().map(|&(_, first)| first).into_iter().chain(recording.requests()) {
         let next = models.len() as u32;
         models.entry(&*request.model).or_insert(next);
     }
+    top.retain(|(_, request)| options.max_input_tokens.is_none_or(|max| request.input_tokens <= max));
+    if top.is_empty() {
+        return Ok(None);
+    }
+
     let mut builder = Builder { recording: &recording, options, models, streams: Vec::new(), units: Vec::new() };
     let root = builder.add_streams(&top)?;
 
@@ -80,9 +81,9 @@ fn check_size(recording: &Recording) -> Result<(), Fault> {
 fn renumber(recording: &mut Recording) -> Result<usize, Fault> {
     let mut renumbering = Renumbering::default();
     recording.requests_mut().for_each(|request| renumbering.apply(&mut request.ids));
-    if renumbering.distinct() > u64::from(MAX_DISTINCT_IDS) {
+    if renumbering.distinct() > u64::from(MAX_IDS) {
         let id = &recording.id;
-        return Err(Fault::whole(format!("trace {id:?} is past the limit of {MAX_DISTINCT_IDS} hash ids; split it")));
+        return Err(Fault::whole(format!("trace {id:?} is past the limit of {MAX_IDS} hash ids; split it")));
     }
     Ok(renumbering.distinct() as usize)
 }
@@ -116,7 +117,7 @@ impl<'a> Builder<'a> {
     /// Adds the root, the subagents and the flat workers, in that order. Returns the root's requests.
     fn add_streams(&mut self, top: &[Placed<'a>]) -> Result<Vec<&'a Request>, Fault> {
         let recording = self.recording;
-        let (root, workers) = self.split(&recording.id, top, recording.tool_tokens + recording.system_tokens, true);
+        let (root, workers) = self.split(&recording.id, top, recording.tool_tokens + recording.system_tokens, true)?;
         self.add_stream(&root, StreamKind::Root, 0)?;
 
         let first_outer = root.requests.iter().map(|(source, _)| source.outer).min().unwrap_or(0);
@@ -150,7 +151,7 @@ impl<'a> Builder<'a> {
         let inner: Vec<Placed> =
             (0..).zip(&subagent.requests).map(|(at, request)| (Source { outer, inner: Some(at) }, request)).collect();
         let id = format!("{trace}::sa:{}", subagent.agent_id);
-        let (main, workers) = self.split(&id, &inner, subagent.tool_tokens + subagent.system_tokens, false);
+        let (main, workers) = self.split(&id, &inner, subagent.tool_tokens + subagent.system_tokens, false)?;
         let scope = self.streams.len();
         for conversation in std::iter::once(&main).chain(&workers) {
             self.add_stream(conversation, StreamKind::Subagent, scope as u32)?;
@@ -177,7 +178,7 @@ impl<'a> Builder<'a> {
         list: &[Placed<'a>],
         prefix_tokens: u32,
         is_top_level: bool,
-    ) -> (Conversation<'a>, Vec<Conversation<'a>>) {
+    ) -> Result<(Conversation<'a>, Vec<Conversation<'a>>), Fault> {
         let requests: Vec<&Request> = list.iter().map(|&(_, request)| request).collect();
         let prefix_blocks = prefix_tokens.div_ceil(self.recording.block_size);
         let conversation = |id, positions: &[usize], prefix_blocks| Conversation {
@@ -186,14 +187,16 @@ impl<'a> Builder<'a> {
             prefix_blocks,
         };
         let detection = &self.options.detection;
-        let chains = (detection.split_flattened_agents.then(|| chains::detect(&requests, detection)))
+        let chains = (detection.split_flattened_agents.then(|| chains::detect(&requests, detection, MAX_STREAMS)))
+            .map(|chains| chains.ok_or_else(|| self.too_many_streams()))
+            .transpose()?
             .filter(|chains| !(is_top_level && chains.workers.is_empty()));
         let Some(mut chains) = chains else {
             let mut all: Vec<usize> = (0..list.len()).collect();
             if !is_top_level {
                 chains::sort_by_time(&mut all, &requests);
             }
-            return (conversation(id.to_owned(), &all, prefix_blocks), Vec::new());
+            return Ok((conversation(id.to_owned(), &all, prefix_blocks), Vec::new()));
         };
 
         let main_ids = chains.main.iter().map(|&position| &requests[position].ids).find(|ids| !ids.is_empty());
@@ -208,7 +211,11 @@ impl<'a> Builder<'a> {
             chains.main.push(preamble);
             chains::sort_by_time(&mut chains.main, &requests);
         }
-        (conversation(id.to_owned(), &chains.main, prefix_blocks), workers)
+        Ok((conversation(id.to_owned(), &chains.main, prefix_blocks), workers))
+    }
+
+    fn too_many_streams(&self) -> Fault {
+        Fault::whole(format!("trace {:?} is past the limit of {MAX_STREAMS} streams; split it", self.recording.id))
     }
 
     fn add_stream(&mut self, conversation: &Conversation, kind: StreamKind, scope: u32) -> Result<(), Fault> {
@@ -220,6 +227,9 @@ impl<'a> Builder<'a> {
                 first.ids.len()
             );
             return Err(Fault::at(source, cause));
+        }
+        if self.streams.len() == MAX_STREAMS {
+            return Err(self.too_many_streams());
         }
         let options = self.options;
         let output_cap = options.max_output_tokens.filter(|_| kind != StreamKind::Subagent).unwrap_or(u32::MAX);
@@ -234,7 +244,7 @@ impl<'a> Builder<'a> {
             turns.push(Turn {
                 source,
                 start_ms: request.start * 1000.0,
-                api_ms: request.api_time.map(|seconds| seconds * 1000.0),
+                api_ms: request.api_time.map(|seconds| seconds.max(0.0) * 1000.0),
                 delay_ms: previous.map_or(0.0, |previous| delay_seconds(previous, request, options) * 1000.0),
                 model: self.models[&*request.model],
                 max_tokens: request.output_tokens.min(output_cap).max(1),
@@ -260,7 +270,7 @@ impl<'a> Builder<'a> {
 }
 
 fn delay_seconds(previous: &Request, request: &Request, options: &Options) -> f64 {
-    let pause = request.start - previous.start - previous.duration();
+    let pause = request.start - previous.start - previous.api_time.unwrap_or(0.0);
     let delay = request.think_time.filter(|_| options.use_think_time).unwrap_or(pause);
     delay.min(options.delay_cap_seconds.unwrap_or(f64::INFINITY)).max(0.0)
 }

@@ -48,6 +48,15 @@ impl<'a> Cache<'a> {
         new_file_in(&self.folder.join("blobs"))
     }
 
+    /// Waits until no other tracemill downloads into this folder. This only saves work, so it does not matter that
+    /// some file systems have no locks.
+    pub(super) fn lock(&self) -> Option<std::fs::File> {
+        let folder = self.folder.with_file_name(".locks").join(self.folder.file_name()?);
+        std::fs::create_dir_all(&folder).ok()?;
+        let file = std::fs::File::create(folder.join("tracemill.lock")).ok()?;
+        file.lock().is_ok().then_some(file)
+    }
+
     /// Makes a blob appear in a snapshot. Several processes may do so at once.
     pub(super) fn link(&self, blob: &str, commit: &str, file: &str) -> io::Result<()> {
         let path = self.snapshot(commit).join(file);

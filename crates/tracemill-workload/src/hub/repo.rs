@@ -40,6 +40,16 @@ impl Repo {
         Ok(repo)
     }
 
+    /// Where the hub serves a file, relative to its address.
+    pub(super) fn file_path(&self, file: &str) -> String {
+        let prefix = if self.kind == RepoKind::Dataset { "datasets/" } else { "" };
+        format!("{prefix}{}/resolve/{}/{file}", self.name, self.revision.replace('/', "%2F"))
+    }
+
+    pub(super) fn listing_path(&self) -> String {
+        format!("api/{}/{}/revision/{}", self.kind.plural(), self.name, self.revision.replace('/', "%2F"))
+    }
+
     pub(crate) fn error(&self, cause: impl Into<String>) -> Error {
         Error::Hub { repo: self.name.clone(), cause: cause.into() }
     }

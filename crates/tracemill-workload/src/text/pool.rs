@@ -12,12 +12,15 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::generator::{self, Line};
 use super::tokenizer::Tokenizer;
+use crate::weka::{MAX_BLOCK_SIZE, MAX_IDS};
 use crate::{Error, Message, Trace};
 
 /// The pool is a ring whose length is prime, so stepping round it by any block size visits every token once before
 /// it repeats: each of a trace's ids starts at a place of its own.
 const POOL_TOKENS: u32 = 4_000_037;
-const _: () = assert!(POOL_TOKENS >= crate::build::MAX_DISTINCT_IDS);
+const _: () = assert!(POOL_TOKENS >= MAX_IDS && POOL_TOKENS > MAX_BLOCK_SIZE);
+/// A crowded pool may have no start at which all of a trace's openings are free.
+const MAX_PLACEMENTS: u64 = 64;
 /// Enough for some 5,000 different lines. Only these are tokenized, and the pool is a random walk over them.
 const TEMPLATE_ROUNDS: usize = 100;
 const LINES_PER_TASK: usize = 250;
@@ -43,7 +46,7 @@ impl Pool {
         Self::with_tokens(tokenizer, POOL_TOKENS)
     }
 
-    /// A pool of another size, which should be a prime.
+    /// A pool of another size, rounded up to a prime. It keeps as many ids of a trace apart as it has tokens.
     pub fn with_tokens(tokenizer: &Tokenizer, tokens: u32) -> Result<Self, Error> {
         let mut rng = Pcg64::seed_from_u64(0);
         let lines = generator::lines(TEMPLATE_ROUNDS, &mut rng);
@@ -56,7 +59,7 @@ impl Pool {
         let mut by_head: HashMap<_, Vec<&Piece>> = HashMap::new();
         pieces.iter().for_each(|piece| by_head.entry(piece.follows).or_default().push(piece));
 
-        let len = tokens.max(1) as usize + 1;
+        let len = next_prime(tokens as usize) + 1;
         let mut pool = Self { escaped: Vec::with_capacity(len * 5), offsets: Vec::with_capacity(len + 256) };
         pool.offsets.push(0);
         let mut choices = &all;
@@ -91,6 +94,11 @@ impl Pool {
             (count, from) = (count - (to - from), 0);
         }
     }
+}
+
+fn next_prime(from: usize) -> usize {
+    let is_prime = |number: &usize| (2..=number.isqrt()).all(|divisor| !number.is_multiple_of(divisor));
+    (from.max(2)..).find(is_prime).unwrap_or(from)
 }
 
 /// Tokenizes lines as one text, so that each has its real neighbours, and cuts that after each head.
@@ -137,14 +145,18 @@ pub struct Prompts {
 
 impl Prompts {
     pub fn new(traces: std::sync::Arc<[Trace]>, pool: Pool, seed: u64) -> Self {
-        // System prompts carry no marker, so two traces with the same start would share a prefix by accident.
+        // System prompts carry no marker, so two traces whose prompts opened at the same place would share a prefix.
         let mut taken = HashSet::new();
         let starts = (traces.iter())
             .map(|trace| {
-                let mut start = xxh3_64_with_seed(trace.id.as_bytes(), seed) % pool.tokens();
-                while (taken.len() as u64) < pool.tokens() && !taken.insert(start) {
-                    start = (start + 1) % pool.tokens();
-                }
+                let openings: HashSet<u64> = trace.turns().filter_map(|turn| turn.ids.first()).collect();
+                let tokens = pool.tokens();
+                let places = |start| openings.iter().map(move |id| (start + id * u64::from(trace.block_size)) % tokens);
+                let first_choice = xxh3_64_with_seed(trace.id.as_bytes(), seed) % tokens;
+                let start = (first_choice..first_choice + MAX_PLACEMENTS)
+                    .find(|&start| places(start).all(|place| !taken.contains(&place)))
+                    .unwrap_or(first_choice);
+                taken.extend(places(start));
                 start
             })
             .collect();

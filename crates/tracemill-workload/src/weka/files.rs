@@ -6,14 +6,18 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use memchr::memmem;
 use rayon::prelude::*;
+use serde::de::IgnoredAny;
 
 use super::documents::{Document, Documents};
+use super::parse::shortened;
 use super::{Fault, Recording, parse};
 use crate::{Error, Notice, Notify};
 
 /// Text is parsed in batches of about this size.
 const BATCH_BYTES: usize = 24 << 20;
+const BATCH_DOCUMENTS: usize = 4096;
 
 /// The file and line on which a trace starts.
 #[derive(Debug, Clone, Copy)]
@@ -82,7 +86,7 @@ pub fn read<'a, T: Send>(
 ) -> Result<(), Error> {
     let total_bytes = files.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
     let bytes_read = Arc::new(AtomicU64::new(0));
-    let mut documents = files.iter().flat_map(|path| documents_of(path, &bytes_read));
+    let mut documents = files.iter().flat_map(|path| documents_of(path, &bytes_read, files.len() > 1, notify));
     let mut unknown_keys = BTreeSet::new();
     let mut traces = 0;
     'files: loop {
@@ -94,7 +98,13 @@ pub fn read<'a, T: Send>(
             .map(|document| {
                 let (origin, text) = document?;
                 let parsed = parse(&text).map_err(|fault| origin.error(fault))?;
-                let values: Vec<_> = parsed.recordings.into_iter().map(&convert).collect();
+                let several = parsed.recordings.len() > 1;
+                let values: Vec<_> = (parsed.recordings.into_par_iter())
+                    .map(|recording| {
+                        let id = several.then(|| recording.id.clone());
+                        convert(recording).map_err(|fault| fault.in_trace(id.as_deref()))
+                    })
+                    .collect();
                 Ok((origin, values, parsed.unknown_keys))
             })
             .collect();
@@ -111,7 +121,7 @@ pub fn read<'a, T: Send>(
         notify(Notice::Reading { traces, done_bytes: bytes_read.load(Ordering::Relaxed), total_bytes });
     }
     if !unknown_keys.is_empty() {
-        let shown: Vec<_> = unknown_keys.iter().take(10).map(|key| format!("{key:?}")).collect();
+        let shown: Vec<_> = unknown_keys.iter().take(10).map(|key| format!("{:?}", shortened(key))).collect();
         let message = format!(
             "ignored {} key(s) that the trace format does not have: {}; check their spelling if they should count",
             unknown_keys.len(),
@@ -127,6 +137,7 @@ type Text<'a> = Result<(Origin<'a>, Vec<u8>), Error>;
 fn next_batch<'a>(documents: &mut impl Iterator<Item = Text<'a>>) -> Vec<Text<'a>> {
     let (mut batch, mut bytes) = (Vec::new(), 0);
     while bytes < BATCH_BYTES
+        && batch.len() < BATCH_DOCUMENTS
         && let Some(document) = documents.next()
     {
         bytes += document.as_ref().map_or(BATCH_BYTES, |(_, text)| text.len());
@@ -135,13 +146,32 @@ fn next_batch<'a>(documents: &mut impl Iterator<Item = Text<'a>>) -> Vec<Text<'a
     batch
 }
 
-fn documents_of<'a>(path: &'a Path, bytes_read: &Arc<AtomicU64>) -> impl Iterator<Item = Text<'a>> + use<'a> {
+/// Whether a text is valid JSON with no sign of a trace, such as a manifest that lies beside the traces.
+fn is_other_json(text: &[u8]) -> bool {
+    let is_list = |value: &[u8]| value.iter().find(|byte| !b": \t\r\n".contains(byte)) == Some(&b'[');
+    let requests = b"\"requests\"";
+    memmem::find(text, b"\"hash_id").is_none()
+        && !memmem::find_iter(text, requests).any(|key| is_list(&text[key + requests.len()..]))
+        && serde_json::from_slice::<IgnoredAny>(text).is_ok()
+}
+
+fn documents_of<'a: 'n, 'n>(
+    path: &'a Path,
+    bytes_read: &Arc<AtomicU64>,
+    is_one_of_many: bool,
+    notify: Notify<'n>,
+) -> impl Iterator<Item = Text<'a>> + use<'a, 'n> {
     let mut source = Some(Documents::open(path, Arc::clone(bytes_read)));
     let mut is_first = true;
     std::iter::from_fn(move || {
         let next = source.take()?.and_then(|mut documents| Ok((documents.next()?, documents)));
         let cause = match next {
-            Ok((Some(Document { text, line }), documents)) => {
+            Ok((Some(Document { text, is_whole_file: true, .. }), _)) if is_one_of_many && is_other_json(&text) => {
+                let message = format!("skipped {}, which holds no trace; move it elsewhere", path.display());
+                notify(Notice::Warning { code: "stray_file", message });
+                return None;
+            }
+            Ok((Some(Document { text, line, .. }), documents)) => {
                 (source, is_first) = (Some(Ok(documents)), false);
                 return Some(Ok((Origin { path, line }, text)));
             }

@@ -1,11 +1,11 @@
-//! The format's scalar types, which are read as leniently as is unambiguous: `64.0` is 64.
+//! The format's scalar types, which are read as leniently as is unambiguous: `64.0` and `"64"` are 64.
 
 use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, SeqAccess, Unexpected, Visitor};
 use serde::{Serialize, Serializer};
 
-use super::MAX_TOKENS;
+use super::{MAX_IDS, MAX_TOKENS};
 use crate::BlockIds;
 use crate::ids::Run;
 
@@ -43,8 +43,14 @@ impl<'de> Deserialize<'de> for Whole {
                     Err(E::invalid_value(Unexpected::Float(value), &self))
                 }
             }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Whole, E> {
+                let number: Option<serde_json::Number> = text.trim().parse().ok();
+                let whole = number.and_then(|number| number.deserialize_any(WholeVisitor).ok());
+                whole.ok_or_else(|| E::invalid_value(Unexpected::Str(text), &self))
+            }
         }
-        deserializer.deserialize_u64(WholeVisitor)
+        deserializer.deserialize_any(WholeVisitor)
     }
 }
 
@@ -65,7 +71,31 @@ pub(super) struct Seconds(pub f64);
 
 impl<'de> Deserialize<'de> for Seconds {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match f64::deserialize(deserializer)? {
+        struct SecondsVisitor;
+        impl Visitor<'_> for SecondsVisitor {
+            type Value = f64;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("a number of seconds")
+            }
+
+            fn visit_u64<E>(self, value: u64) -> Result<f64, E> {
+                Ok(value as f64)
+            }
+
+            fn visit_i64<E>(self, value: i64) -> Result<f64, E> {
+                Ok(value as f64)
+            }
+
+            fn visit_f64<E>(self, value: f64) -> Result<f64, E> {
+                Ok(value)
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<f64, E> {
+                serde_json::from_str(text).map_err(|_| E::invalid_value(Unexpected::Str(text), &self))
+            }
+        }
+        match deserializer.deserialize_any(SecondsVisitor)? {
             // Adding 0 turns -0.0 into 0.0, so that equal times sort as equal.
             seconds if seconds.abs() <= MAX_SECONDS => Ok(Self(seconds + 0.0)),
             seconds => Err(de::Error::custom(format!(
@@ -86,7 +116,6 @@ impl<'de> Deserialize<'de> for BlockIds {
             }
 
             fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<BlockIds, A::Error> {
-                // The limit on a document's size keeps the count far below `u32::MAX`.
                 let mut ids = BlockIds::default();
                 let mut open = Run { first: 0, len: 0 };
                 while let Some(Whole(id)) = list.next_element()? {
@@ -94,6 +123,9 @@ impl<'de> Deserialize<'de> for BlockIds {
                         open.len += 1;
                     } else {
                         ids.push(std::mem::replace(&mut open, Run { first: id, len: 1 }));
+                    }
+                    if ids.len() + open.len > MAX_IDS {
+                        return Err(de::Error::custom(format!("the list is past the limit of {MAX_IDS} hash ids")));
                     }
                 }
                 ids.push(open);

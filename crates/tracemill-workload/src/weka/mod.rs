@@ -3,18 +3,24 @@
 mod documents;
 mod files;
 mod json;
+mod lift;
 mod parse;
+mod write;
 
 use serde::Serialize;
 
 pub(crate) use files::is_trace_file_name;
 pub use files::{Origin, read, trace_files};
 pub use parse::{Fault, Parsed, parse};
+pub use write::{Line, Writer};
 
-use crate::BlockIds;
+use crate::{BlockIds, Source};
 
 /// The most tokens that a request may have, as prompt or as output. The longest real prompts are near one million.
 pub const MAX_TOKENS: u32 = 50_000_000;
+/// The most hash ids in one list, and the most distinct ones in a trace: each needs its own place in the text pool.
+pub(crate) const MAX_IDS: u32 = 4_000_000;
+pub(crate) const MAX_BLOCK_SIZE: u32 = 1_000_000;
 
 /// Recorded times within this many seconds count as equal.
 pub(crate) const EPSILON: f64 = 1e-6;
@@ -116,6 +122,14 @@ impl Recording {
 
     pub(crate) fn requests_mut(&mut self) -> impl Iterator<Item = &mut Request> {
         self.entries.iter_mut().flat_map(Entry::requests_mut)
+    }
+
+    pub(crate) fn placed_requests_mut(&mut self) -> impl Iterator<Item = (Source, &mut Request)> {
+        (0..).zip(&mut self.entries).flat_map(|(outer, entry)| {
+            let is_subagent = matches!(entry, Entry::Subagent(_));
+            let place = move |(at, request)| (Source { outer, inner: is_subagent.then_some(at) }, request);
+            (0..).zip(entry.requests_mut()).map(place)
+        })
     }
 
     /// Puts every request on the trace's clock. An inner request that starts before its subagent counts from it.
