@@ -1,13 +1,43 @@
 //! What happened and what it means: records, the journal, statistics and a run's files.
+//!
+//! A [`Recorder`] turns each event of a run into a journal entry, and feeds that entry to a tally in memory. At the
+//! end the tally becomes a [`Report`] and the summary files. [`recover`] feeds a tally from the journal instead.
 
+mod append;
 mod atomic;
+mod audit;
+mod conclude;
+mod curves;
+mod export;
+mod figures;
+mod folder;
+mod journal;
+mod metrics;
+mod progress;
 mod record;
+mod recorder;
+mod recover;
+mod report;
 mod run;
+mod sample;
 pub mod stats;
+mod tally;
+mod text;
+mod varint;
 
 pub use atomic::write_atomic;
+pub use audit::{
+    CacheAudit, ClientLag, CountedBy, Coverage, Interval, Intervals, InvalidReason, PlayLoss, TokenAudit, Validity,
+    Window,
+};
+pub use figures::{Figures, Stat};
+pub use folder::RunFile;
+pub use metrics::{Metrics, check_goodput_tag};
+pub use progress::Progress;
 pub use record::{ClientCounts, Ending, ErrorDetails, Exchange, Phase, Request, SourceKind, Usage};
-pub use run::{Conclusion, RunInfo, Scenario, Stop, Warning};
-
-/// How a run's files name their producer, in the place of upstream's version.
-pub const PRODUCER: &str = concat!("tracemill ", env!("CARGO_PKG_VERSION"));
+pub use recorder::Recorder;
+pub use recover::{RecoverError, recover};
+pub use report::Report;
+pub use run::{Conclusion, PRODUCER, RunInfo, Scenario, Stop, Warning};
+pub use tally::{ErrorCount, RequestCounts};
+pub use text::one_line;

@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// How a run's files name their producer, in the place of upstream's version.
+pub const PRODUCER: &str = concat!("tracemill ", env!("CARGO_PKG_VERSION"));
+
 /// Everything that the run's files need besides its requests. It holds no credential.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct RunInfo {
@@ -21,7 +24,7 @@ pub struct RunInfo {
     pub slice_seconds: Option<f64>,
     /// Limits by metric tag, in the metric's exported unit.
     pub goodput: Vec<(String, f64)>,
-    /// Replaces `profile_export` in the names of the files.
+    /// Names the files: see [`RunFile`](crate::RunFile).
     pub file_prefix: Option<String>,
     /// The server is `tracemill sim`.
     pub simulated: bool,

@@ -20,6 +20,8 @@ struct Cli {
 enum Command {
     /// Send prompts of fixed lengths to a server
     Bench(Box<commands::bench::Args>),
+    /// Rebuild a run's files from its journal
+    Recover(commands::recover::Args),
     /// Turn a run into an InferenceX result row
     Aggregate(Box<commands::aggregate::Args>),
     /// Look at, make and scale down traces
@@ -33,6 +35,7 @@ enum Command {
 fn main() -> ExitCode {
     exit::report(match Cli::parse().command {
         Command::Bench(args) => commands::bench::run(*args),
+        Command::Recover(args) => commands::recover::run(args),
         Command::Aggregate(args) => commands::aggregate::run(*args),
         Command::Traces(args) => commands::traces::run(args),
         Command::Sim(args) => commands::sim::run(*args),

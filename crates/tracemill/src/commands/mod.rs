@@ -1,5 +1,6 @@
 pub(crate) mod aggregate;
 pub(crate) mod bench;
 pub(crate) mod catalog;
+pub(crate) mod recover;
 pub(crate) mod sim;
 pub(crate) mod traces;

@@ -1,6 +1,7 @@
 //! What people read. Data goes to stdout, and progress and warnings to stderr.
 
 mod loading;
+pub(crate) mod summary;
 mod table;
 
 use std::io::{self, Write};

@@ -1,0 +1,17 @@
+//! How far a run's figures can be trusted.
+
+mod cache;
+mod client;
+mod doubts;
+mod intervals;
+mod tokens;
+mod validity;
+mod window;
+
+pub use cache::{CacheAudit, PlayLoss};
+pub use client::ClientLag;
+pub(crate) use doubts::{failed_requests, warmup_failures};
+pub use intervals::{Interval, Intervals};
+pub use tokens::{CountedBy, TokenAudit};
+pub use validity::{Coverage, InvalidReason, Validity};
+pub use window::Window;

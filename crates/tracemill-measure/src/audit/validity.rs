@@ -1,0 +1,99 @@
+//! A scenario's verdict on a run.
+
+use serde::Serialize;
+
+use crate::run::{RunInfo, Stop, Warning};
+use crate::sample::{Sample, seconds};
+use crate::tally::RequestCounts;
+
+const REQUIRED_COVERAGE: f64 = 0.95;
+/// In a shorter run, a last twentieth without a token can be chance.
+const MIN_COVERED_SECONDS: f64 = 900.0;
+
+/// How far into the configured duration the server still produced tokens, from 0 to 1.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Coverage {
+    phase_name: &'static str,
+    pub expected_duration_seconds: f64,
+    pub required_ratio: f64,
+    pub ttft_ratio: f64,
+    pub inter_token_latency_ratio: f64,
+}
+
+impl Coverage {
+    /// Only a long run that was not cut short is checked.
+    pub(crate) fn of(samples: &[Sample], start_ns: u64, info: &RunInfo, stop: &Stop) -> Option<Self> {
+        let ratio = |at_ns: fn(&Sample) -> Option<u64>| {
+            let latest_ns = samples.iter().filter_map(at_ns).max().unwrap_or(0);
+            (seconds(latest_ns.saturating_sub(start_ns)) / info.duration_seconds).min(1.0)
+        };
+        (*stop == Stop::Completed && info.duration_seconds >= MIN_COVERED_SECONDS).then(|| Self {
+            phase_name: "profiling",
+            expected_duration_seconds: info.duration_seconds,
+            required_ratio: REQUIRED_COVERAGE,
+            ttft_ratio: ratio(Sample::first_token_at_ns),
+            inter_token_latency_ratio: ratio(|sample| sample.inter_token_ms().map(|_| sample.end_ns())),
+        })
+    }
+
+    fn best_ratio(&self) -> f64 {
+        self.ttft_ratio.max(self.inter_token_latency_ratio)
+    }
+
+    fn falls_short(&self) -> bool {
+        self.best_ratio() < self.required_ratio
+    }
+
+    pub(crate) fn warning(&self) -> Option<Warning> {
+        let message = format!(
+            "No request succeeded after {:.0}% of the duration. Look in the server's log for a stall at that time.",
+            (self.best_ratio() * 100.0).floor()
+        );
+        self.falls_short().then(|| Warning::new("server_stalled", message))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InvalidReason {
+    UnsafeOverride,
+    ContextOverflowRateExceeded,
+    RunCancelled,
+    InsufficientProfileMetricCoverage,
+}
+
+impl InvalidReason {
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::UnsafeOverride => "a locked setting was overridden",
+            Self::ContextOverflowRateExceeded => "too many prompts did not fit",
+            Self::RunCancelled => "the run was cut short",
+            Self::InsufficientProfileMetricCoverage => "the server stalled before the end",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Validity {
+    pub scenario: String,
+    #[serde(rename = "submission_valid")]
+    pub is_valid: bool,
+    #[serde(rename = "submission_invalid_reasons", skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<InvalidReason>,
+}
+
+impl Validity {
+    /// A run without a scenario has none.
+    pub(crate) fn of(info: &RunInfo, stop: &Stop, counts: RequestCounts, coverage: Option<&Coverage>) -> Option<Self> {
+        let scenario = info.scenario.as_ref()?;
+        let overflow_rate = counts.overflowed as f64 / (counts.sent - counts.unfinished).max(1) as f64;
+        let checks = [
+            (InvalidReason::UnsafeOverride, scenario.overridden),
+            (InvalidReason::ContextOverflowRateExceeded, overflow_rate > scenario.overflow_rate_limit),
+            (InvalidReason::RunCancelled, *stop != Stop::Completed),
+            (InvalidReason::InsufficientProfileMetricCoverage, coverage.is_some_and(Coverage::falls_short)),
+        ];
+        let reasons: Vec<_> = checks.into_iter().filter_map(|(reason, applies)| applies.then_some(reason)).collect();
+        Some(Self { scenario: scenario.name.clone(), is_valid: reasons.is_empty(), reasons })
+    }
+}
