@@ -73,7 +73,8 @@ def main() -> None:
     parser.add_argument("--layers", type=int, default=1)
     arguments = parser.parse_args()
 
-    folder = [Path(hf_hub_download(REPO, name)) for name in FILES][0].parent
+    paths = [Path(hf_hub_download(REPO, name)) for name in FILES]
+    folder = paths[0].parent
     config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
     writer = gguf.GGUFWriter(arguments.output, "llama")
     describe(writer, folder, config, arguments.layers)

@@ -2,6 +2,7 @@
 
 mod commands;
 mod exit;
+mod signals;
 mod terminal;
 
 use std::process::ExitCode;
@@ -18,6 +19,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Replay made-up traces against a simulated engine, with nothing to set up
+    Demo(commands::demo::Args),
+    /// Replay agent traces against a server
+    Profile(Box<tracemill_replay::agentic::Flags>),
     /// Send prompts of fixed lengths to a server
     Bench(Box<commands::bench::Args>),
     /// Rebuild a run's files from its journal
@@ -34,6 +39,8 @@ enum Command {
 
 fn main() -> ExitCode {
     exit::report(match Cli::parse().command {
+        Command::Demo(args) => commands::demo::run(&args),
+        Command::Profile(flags) => commands::profile::run(&flags),
         Command::Bench(args) => commands::bench::run(*args),
         Command::Recover(args) => commands::recover::run(args),
         Command::Aggregate(args) => commands::aggregate::run(*args),

@@ -1,11 +1,13 @@
 //! What people read. Data goes to stdout, and progress and warnings to stderr.
 
+mod live;
 mod loading;
 pub(crate) mod summary;
 mod table;
 
 use std::io::{self, Write};
 
+pub(crate) use live::LiveView;
 pub(crate) use loading::Loading;
 pub(crate) use table::table;
 

@@ -3,6 +3,7 @@
 mod aggregate;
 mod bench;
 mod catalog;
+mod profile;
 mod sim;
 mod support;
 mod traces;

@@ -1,0 +1,24 @@
+//! The replay of agent traces: [`Flags`] resolve into [`Settings`], which load into a [`Replay`], which runs.
+
+mod body;
+mod cacheable;
+mod counting;
+mod driver;
+mod flags;
+mod foreign;
+mod identity;
+mod marker;
+mod prepare;
+mod recording;
+mod requests;
+mod run;
+mod run_info;
+mod scenario;
+mod settings;
+mod values;
+mod variables;
+
+pub use flags::Flags;
+pub use prepare::Replay;
+pub use run::Live;
+pub use settings::Settings;

@@ -1,0 +1,218 @@
+//! The thread that turns what happened into records. It alone touches the disk, so a slow disk delays no request.
+
+use std::io;
+use std::sync::mpsc::{Receiver, TryRecvError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use tracemill_measure::{
+    self as measure, Ending, ErrorDetails, Exchange, Progress, Recorder, Request, SourceKind, Warning,
+};
+use tracemill_schedule::{Dispatch, Outcome, Phase};
+use tracemill_wire::{Failure, Response};
+use tracemill_workload::StreamKind;
+
+use super::cacheable::SentPrefixes;
+use super::counting::Counter;
+use super::requests::Requests;
+use crate::target::secrets::Secrets;
+
+/// Events are collected in batches, which spares the scheduler a system call for each.
+const BATCH_INTERVAL: Duration = Duration::from_millis(25);
+const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
+/// How the system says that the client has run out of sockets or ports.
+const EXHAUSTION_TEXTS: [&str; 2] = ["Too many open files", "Cannot assign requested address"];
+
+pub(super) enum Event {
+    PhaseStarted(Phase, Duration),
+    Sent(Dispatch),
+    Ended { dispatch: Dispatch, body_bytes: u64, response: Box<Response>, outcome: Outcome },
+}
+
+/// What the recorder has to show while the run lasts.
+#[derive(Default, Clone)]
+pub(super) struct Recorded {
+    pub(super) progress: Progress,
+    pub(super) warnings: Vec<Warning>,
+}
+
+pub(super) struct Recording<'a> {
+    recorder: &'a mut Recorder,
+    requests: &'a Requests,
+    secrets: &'a Secrets,
+    counter: Option<Counter>,
+    prefixes: SentPrefixes,
+    /// By lane and stream.
+    in_flight: rustc_hash::FxHashMap<tracemill_schedule::Slot, Request>,
+    /// Each trace's id, and those of its streams.
+    names: Vec<(Arc<str>, Vec<Arc<str>>)>,
+}
+
+impl<'a> Recording<'a> {
+    pub(super) fn new(
+        recorder: &'a mut Recorder,
+        requests: &'a Requests,
+        secrets: &'a Secrets,
+        counter: Option<Counter>,
+    ) -> Self {
+        let names = (requests.prompts.traces().iter())
+            .map(|trace| {
+                (trace.id.as_str().into(), trace.streams.iter().map(|stream| stream.id.as_str().into()).collect())
+            })
+            .collect();
+        Self {
+            recorder,
+            requests,
+            secrets,
+            counter,
+            prefixes: SentPrefixes::default(),
+            in_flight: Default::default(),
+            names,
+        }
+    }
+
+    /// Records until the sender hangs up. An error hangs up on the sender, which ends the run.
+    pub(super) fn run(mut self, events: Receiver<Event>, shown: &Mutex<Recorded>) -> io::Result<()> {
+        let mut flushed = Instant::now();
+        loop {
+            match events.try_recv() {
+                Ok(event) => self.handle(event)?,
+                Err(TryRecvError::Empty) => std::thread::sleep(BATCH_INTERVAL),
+                Err(TryRecvError::Disconnected) => return self.recorder.flush(),
+            }
+            if flushed.elapsed() >= FLUSH_INTERVAL {
+                self.recorder.flush()?;
+                flushed = Instant::now();
+                let now = Recorded { progress: self.recorder.progress(), warnings: self.recorder.warnings().to_vec() };
+                *shown.lock().unwrap_or_else(PoisonError::into_inner) = now;
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event) -> io::Result<()> {
+        match event {
+            Event::PhaseStarted(phase, at) => self.recorder.phase_started(measured_phase(phase), at.as_nanos() as u64),
+            Event::Sent(dispatch) => {
+                let request = self.describe(&dispatch);
+                self.recorder.sent(&request)?;
+                self.in_flight.insert(dispatch.slot, request);
+                Ok(())
+            }
+            Event::Ended { dispatch, body_bytes, response, outcome } => {
+                let Some(request) = self.in_flight.remove(&dispatch.slot) else { return Ok(()) };
+                if response.chunks_ns.is_empty() && outcome != Outcome::Empty {
+                    self.prefixes.retract(self.requests, &dispatch);
+                }
+                let exchange = self.exchange(&dispatch, body_bytes, *response, outcome)?;
+                self.recorder.ended(request, exchange)
+            }
+        }
+    }
+
+    fn describe(&mut self, dispatch: &Dispatch) -> Request {
+        let Requests { identity, shape, .. } = self.requests;
+        let (_, stream, turn) = self.requests.locate(dispatch);
+        let (trace_id, stream_ids) = &self.names[dispatch.trace as usize];
+        Request {
+            phase: measured_phase(dispatch.phase),
+            number: dispatch.number,
+            lane: dispatch.slot.lane,
+            play: dispatch.play,
+            worker: self.requests.event_loop(dispatch) as u32,
+            request_id: identity.request_id(dispatch),
+            correlation_id: identity.correlation_id(dispatch.play, dispatch.slot.stream),
+            root_correlation_id: identity.correlation_id(dispatch.play, 0),
+            trace_id: Arc::clone(trace_id),
+            conversation_id: Arc::clone(&stream_ids[dispatch.slot.stream as usize]),
+            turn: dispatch.turn,
+            source_kind: match stream.kind {
+                StreamKind::Root => SourceKind::WekaMain,
+                StreamKind::Subagent => SourceKind::WekaSubagent,
+                StreamKind::FlatWorker => SourceKind::WekaFlat,
+            },
+            source_outer: turn.source.outer,
+            source_inner: turn.source.inner,
+            issued_ns: dispatch.due.as_nanos() as u64,
+            max_tokens: shape.stated_limit(self.requests.output_limit(dispatch)),
+            built_tokens: turn.prompt_tokens,
+            cacheable_tokens: self.prefixes.send(self.requests, dispatch),
+            hit_blocks: turn.hit_blocks,
+            total_blocks: turn.ids.len(),
+        }
+    }
+
+    fn exchange(
+        &mut self,
+        dispatch: &Dispatch,
+        body_bytes: u64,
+        response: Response,
+        outcome: Outcome,
+    ) -> io::Result<Exchange> {
+        let counted = self.counter.as_mut().map(|counter| {
+            counter.count(self.requests, dispatch, response.text.as_ref().unwrap_or(&Default::default()))
+        });
+        if let Some(Err(error)) = &counted {
+            self.warn_once("count_failed", || format!("{error}; those requests carry the server's token counts"))?;
+        }
+        let ending = match &response.failure {
+            None => Ending::Succeeded,
+            Some(failure) if outcome == Outcome::Overflowed => Ending::Overflowed(self.details(failure)?),
+            Some(failure) => Ending::Failed(self.details(failure)?),
+        };
+        Ok(Exchange {
+            start_ns: response.start_ns,
+            connecting_ns: response.connecting_ns,
+            upload_start_ns: response.upload_start_ns,
+            upload_end_ns: response.upload_end_ns,
+            ack_ns: response.ack_ns,
+            first_body_ns: response.first_body_ns,
+            chunks_ns: response.chunks_ns,
+            first_output_ns: response.first_output_ns,
+            last_event_ns: response.last_event_ns,
+            end_ns: response.end_ns,
+            usage: response.usage.map(|usage| measure::Usage {
+                prompt: usage.prompt,
+                completion: usage.completion,
+                total: usage.total,
+                reasoning: usage.reasoning,
+                cache_read: usage.cache_read,
+                cache_write: usage.cache_write,
+                cache_miss: usage.cache_miss,
+            }),
+            client_counts: counted.and_then(Result::ok),
+            sent_bytes: body_bytes,
+            received_bytes: response.body_bytes,
+            writes: response.writes,
+            reads: response.body_reads,
+            reused_connection: response.reused_connection,
+            resent: response.resent,
+            timing_error_ns: response.timing_error_ns,
+            ending,
+        })
+    }
+
+    fn details(&mut self, failure: &Failure) -> io::Result<ErrorDetails> {
+        if failure.code().is_none() && EXHAUSTION_TEXTS.iter().any(|text| failure.message.contains(text)) {
+            self.warn_once("client_out_of_sockets", || {
+                format!(
+                    "requests failed in the client, not the server ({}); raise `ulimit -Hn` and the range of local ports",
+                    failure.message
+                )
+            })?;
+        }
+        let [kind, message] = [failure.type_name(), &failure.message].map(|text| self.secrets.scrub(text));
+        Ok(ErrorDetails { code: failure.code(), kind, message })
+    }
+
+    fn warn_once(&mut self, code: &str, message: impl FnOnce() -> String) -> io::Result<()> {
+        let is_new = self.recorder.warnings().iter().all(|warning| warning.code != code);
+        if is_new { self.recorder.warn(Warning::new(code, message())) } else { Ok(()) }
+    }
+}
+
+fn measured_phase(phase: Phase) -> measure::Phase {
+    match phase {
+        Phase::Warmup => measure::Phase::Warmup,
+        Phase::Profiling => measure::Phase::Profiling,
+    }
+}

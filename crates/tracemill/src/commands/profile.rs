@@ -1,0 +1,31 @@
+use std::process::ExitCode;
+
+use tracemill_replay::agentic::{Flags, Replay, Settings};
+
+use crate::exit::{Failure, Outcome};
+use crate::signals::Interrupt;
+use crate::terminal::{self, LiveView, Loading};
+
+pub(crate) fn run(flags: &Flags) -> Outcome {
+    replay(flags, &|name| std::env::var(name).ok())
+}
+
+pub(super) fn replay(flags: &Flags, variable: &dyn Fn(&str) -> Option<String>) -> Outcome {
+    let arguments: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let settings = Settings::resolve(flags, &arguments, variable)?;
+    let log_interval = settings.stats_interval();
+    let loading = Loading::new();
+    let replay = Replay::prepare(settings, &|notice| loading.show(notice))?;
+    loading.finish();
+    terminal::note(replay.description());
+    replay.warnings().iter().for_each(|warning| terminal::warn(&warning.message));
+
+    let interrupt = Interrupt::listen().map_err(Failure::of_run)?;
+    let mut view = LiveView::new(log_interval);
+    let report = replay.run(&interrupt.is_requested, &mut |live| view.show(live));
+    drop(view);
+    let report = report.map_err(Failure::of_run)?;
+    // The files hold the same, so a closed pipe must not hide how the run ended.
+    let _ = terminal::summary::print(&report);
+    Ok(interrupt.exit_code().unwrap_or(if report.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE }))
+}

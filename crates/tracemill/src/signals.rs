@@ -1,0 +1,47 @@
+//! Lets a run export what it has when it is told to stop.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::time::{Duration, Instant};
+
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+
+/// `timeout` and `srun` deliver one signal twice. A person's second Ctrl-C comes later than this.
+const ECHO_WINDOW: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub(crate) struct Interrupt {
+    pub(crate) is_requested: AtomicBool,
+    signal: AtomicI32,
+}
+
+impl Interrupt {
+    /// From now on SIGINT and SIGTERM only set the flag, and a second Ctrl-C quits at once.
+    pub(crate) fn listen() -> std::io::Result<Arc<Self>> {
+        // With SIGXFSZ caught, a file past the size limit gives an error like a full disk does.
+        let mut signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
+        let interrupt = Arc::new(Self::default());
+        let shared = Arc::clone(&interrupt);
+        std::thread::Builder::new().name("signals".to_owned()).spawn(move || {
+            let mut first = None;
+            for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
+                if signal == SIGINT && first.is_some_and(|first: Instant| first.elapsed() > ECHO_WINDOW) {
+                    signal_hook::low_level::exit(128 + SIGINT);
+                }
+                if first.is_none() {
+                    first = Some(Instant::now());
+                    shared.signal.store(signal, Ordering::SeqCst);
+                    shared.is_requested.store(true, Ordering::SeqCst);
+                }
+            }
+        })?;
+        Ok(interrupt)
+    }
+
+    /// 128 plus the signal's number, if one came.
+    pub(crate) fn exit_code(&self) -> Option<ExitCode> {
+        self.is_requested.load(Ordering::SeqCst).then(|| ExitCode::from(128 + self.signal.load(Ordering::SeqCst) as u8))
+    }
+}

@@ -1,0 +1,91 @@
+use std::io::IsTerminal;
+use std::mem::Discriminant;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use tracemill_replay::agentic::Live;
+use tracemill_schedule::Stage;
+
+/// Shows a running replay: two lines that change on a terminal, and a plain line now and then in a log.
+pub(crate) struct LiveView {
+    bar: Option<ProgressBar>,
+    /// Zero for no lines.
+    log_interval: Duration,
+    last_line: Option<(Instant, Discriminant<Stage>)>,
+}
+
+impl LiveView {
+    pub(crate) fn new(log_interval: Duration) -> Self {
+        let has_screen = std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
+        let style = ProgressStyle::with_template("{prefix} {wide_bar}\n{wide_msg}").ok().filter(|_| has_screen);
+        Self { bar: style.map(|style| ProgressBar::new(1000).with_style(style)), log_interval, last_line: None }
+    }
+
+    pub(crate) fn show(&mut self, live: &Live) {
+        let warn = || live.new_warnings.iter().for_each(|warning| super::warn(&warning.message));
+        let (stage, share) = stage(live);
+        if let Some(bar) = &self.bar {
+            if !live.new_warnings.is_empty() {
+                bar.suspend(warn);
+            }
+            bar.set_position((share * 1000.0) as u64);
+            bar.set_prefix(stage);
+            return bar.set_message(figures(live));
+        }
+        warn();
+        let kind = std::mem::discriminant(&live.status.stage);
+        let is_due = self.last_line.is_none_or(|(at, last)| last != kind || at.elapsed() >= self.log_interval);
+        if is_due && !self.log_interval.is_zero() {
+            self.last_line = Some((Instant::now(), kind));
+            super::note(&format!("{stage}: {}", figures(live)));
+        }
+    }
+}
+
+impl Drop for LiveView {
+    fn drop(&mut self) {
+        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+fn clock(time: Duration) -> String {
+    format!("{}:{:02}", time.as_secs() / 60, time.as_secs() % 60)
+}
+
+/// What the run is doing or waiting for, and the share of its phase that is done.
+fn stage(live: &Live) -> (String, f64) {
+    let Live { status, progress, .. } = live;
+    let (elapsed, ended) = (clock(live.elapsed), progress.succeeded + progress.failed + progress.overflowed);
+    let at_most = live.remaining.map(|time| format!(", at most {} more", clock(time))).unwrap_or_default();
+    let warmed = status.warmup_requests.map_or(0.0, |total| ended as f64 / total.max(1) as f64);
+    let of_total = status.warmup_requests.map(|total| format!(" ({total} requests)")).unwrap_or_default();
+    match status.stage {
+        Stage::Priming => (format!("warmup{of_total} {elapsed}, sending each session's history"), warmed),
+        Stage::Pressure => (format!("warmup{of_total} {elapsed}, filling the cache{at_most}"), warmed),
+        Stage::WarmupDrain => (format!("warmup {elapsed}, waiting for its last responses{at_most}"), warmed),
+        Stage::Profiling => {
+            (format!("measuring {elapsed} of {}", clock(live.duration)), live.elapsed.div_duration_f64(live.duration))
+        }
+        Stage::Drain | Stage::Finished => {
+            (format!("measuring {elapsed}, waiting for the last responses{at_most}"), 1.0)
+        }
+    }
+}
+
+fn figures(live: &Live) -> String {
+    let progress = &live.progress;
+    let counted = |count: u64, what: &str| (count > 0).then(|| format!("{count} {what}"));
+    let is_measuring = matches!(live.status.stage, Stage::Profiling | Stage::Drain) && progress.output_tokens > 0;
+    let figures = [
+        Some(format!("{} done", progress.succeeded)),
+        counted(progress.failed, "failed"),
+        counted(progress.overflowed, "overflowed"),
+        Some(format!("{} in flight", live.status.in_flight)),
+        is_measuring
+            .then(|| format!("{:.0} output tokens/s", progress.output_tokens as f64 / live.elapsed.as_secs_f64())),
+        progress.ttft_p50_ms.map(|ms| format!("TTFT p50 {ms:.0} ms")),
+        progress.itl_p50_ms.map(|ms| format!("ITL p50 {ms:.1} ms")),
+        progress.cache_read_share.map(|share| format!("cache hits {:.0}%", 100.0 * share)),
+    ];
+    figures.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
