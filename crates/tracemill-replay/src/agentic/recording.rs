@@ -32,6 +32,8 @@ pub(super) enum Event {
 /// What the recorder has to show while the run lasts.
 #[derive(Default, Clone)]
 pub(super) struct Recorded {
+    /// Until the recorder has caught up, `progress` is still that of the warmup.
+    pub(super) is_profiling: bool,
     pub(super) progress: Progress,
     pub(super) warnings: Vec<Warning>,
 }
@@ -73,17 +75,24 @@ impl<'a> Recording<'a> {
 
     /// Records until the sender hangs up. An error hangs up on the sender, which ends the run.
     pub(super) fn run(mut self, events: Receiver<Event>, shown: &Mutex<Recorded>) -> io::Result<()> {
-        let mut flushed = Instant::now();
+        let (mut flushed, mut is_profiling) = (Instant::now(), false);
         loop {
             match events.try_recv() {
-                Ok(event) => self.handle(event)?,
+                Ok(event) => {
+                    is_profiling |= matches!(event, Event::PhaseStarted(Phase::Profiling, _));
+                    self.handle(event)?;
+                }
                 Err(TryRecvError::Empty) => std::thread::sleep(BATCH_INTERVAL),
                 Err(TryRecvError::Disconnected) => return self.recorder.flush(),
             }
             if flushed.elapsed() >= FLUSH_INTERVAL {
                 self.recorder.flush()?;
                 flushed = Instant::now();
-                let now = Recorded { progress: self.recorder.progress(), warnings: self.recorder.warnings().to_vec() };
+                let now = Recorded {
+                    is_profiling,
+                    progress: self.recorder.progress(),
+                    warnings: self.recorder.warnings().to_vec(),
+                };
                 *shown.lock().unwrap_or_else(PoisonError::into_inner) = now;
             }
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use tracemill_measure::{Conclusion, Progress, Recorder, Report, Stop, Warning};
-use tracemill_schedule::Status;
+use tracemill_schedule::{Stage, Status};
 use tracemill_scrape::Scraper;
 use tracemill_wire::Clock;
 
@@ -95,7 +95,11 @@ impl Replay {
                 let Some((status, phase_start)) = *standing.lock().unwrap_or_else(PoisonError::into_inner) else {
                     continue;
                 };
-                let Recorded { progress, warnings } = recorded.lock().unwrap_or_else(PoisonError::into_inner).clone();
+                let Recorded { is_profiling, progress, warnings } =
+                    recorded.lock().unwrap_or_else(PoisonError::into_inner).clone();
+                if is_profiling != matches!(status.stage, Stage::Profiling | Stage::Drain) {
+                    continue;
+                }
                 watch(Live {
                     status,
                     elapsed: clock.now().saturating_sub(phase_start),

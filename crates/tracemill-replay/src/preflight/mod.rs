@@ -176,7 +176,7 @@ impl Contact {
              {ratio:.2} times their intended length; pass the model's own with --tokenizer",
             tokenizer.name()
         );
-        // The simulator estimates from the size of the load's text, which the probes do not resemble.
+        // The simulator estimates from bytes, which is rough for so short a text.
         let differs = (ratio - 1.0).abs() > if self.is_simulated { 5.0 * COUNT_TOLERANCE } else { COUNT_TOLERANCE };
         Ok(differs.then(|| Warning::new("tokenizer_mismatch", message)))
     }

@@ -11,19 +11,15 @@ use crate::target::Target;
 /// Far more than the answer that the probes ask for, so that only `ignore_eos` gets there.
 pub(super) const OUTPUT_TOKENS: u32 = 16;
 const TIMEOUT: Duration = Duration::from_secs(20);
-const CODE_LINES: u64 = 16;
 
 /// Builds a request's body from a model, a prompt and an output limit.
 pub(crate) type Body<'a> = &'a dyn Fn(&str, &str, u32) -> Value;
 
 /// A short prompt and a longer one. The difference of their counts is free of the chat template.
 pub(super) fn prompts() -> [String; 2] {
-    let line = |n| format!("    total_{n} = compute_average(samples[{}:], weight=0.{n})  # keep the rest\n", n * 37);
-    [0, CODE_LINES].map(|lines| {
-        // The random start keeps the probes from sharing a prefix with the load, or with an earlier run.
-        let code: String = (0..lines).map(line).collect();
-        format!("[probe:{:012x}]\n{code}Reply with the one word OK.", rand::random::<u64>() >> 16)
-    })
+    // The random start keeps the probes from sharing a prefix with the load, or with an earlier run.
+    [String::new(), tracemill_workload::text::sample()]
+        .map(|code| format!("[probe:{:012x}]\n{code}Reply with the one word OK.", rand::random::<u64>() >> 16))
 }
 
 struct Probe {

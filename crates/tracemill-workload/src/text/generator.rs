@@ -51,6 +51,12 @@ pub(super) fn lines(rounds: usize, rng: &mut impl RngExt) -> Vec<Line> {
     lines
 }
 
+/// A few hundred tokens of the pool's kind of text, from lines of every sort. It is no part of any prompt.
+pub fn sample() -> String {
+    let lines = lines(1, &mut <rand_pcg::Pcg64 as rand::SeedableRng>::seed_from_u64(1));
+    lines.iter().step_by(3).flat_map(|line| [line.head, &line.rest]).collect()
+}
+
 fn head_of(template: &str) -> Option<&str> {
     let (word, rest) = template.trim_start().split_once(' ')?;
     let is_clean_cut = word.chars().all(|c| c.is_ascii_alphabetic()) && !rest.starts_with(' ');

@@ -8,5 +8,6 @@ mod tiktoken;
 mod tokenizer;
 
 pub use chat::ChatTemplate;
+pub use generator::sample;
 pub use pool::{Pool, Prompts};
 pub use tokenizer::{BUILTIN, Tokenizer};

@@ -54,7 +54,8 @@ fn each_broken_response_is_a_failure_of_its_own_type() {
 
 #[test]
 fn an_overflow_is_no_error_blocks_no_lane_and_invalidates_the_run() {
-    let outcome = Rig::new(faulty(Fault::Overflow, 5)).run(&format!("{LOAD} --scenario agentx --unsafe-override"));
+    let outcome = Rig::new(faulty(Fault::Overflow, 5))
+        .run(&format!("{LOAD} --scenario agentx --unsafe-override --benchmark-duration 60"));
     let outcome = outcome.expect_status(0);
     assert_eq!(counts(&outcome), [80, 80 - injected(&outcome), 0, injected(&outcome), 0]);
     assert!(outcome.records().iter().all(|record| record["error"].is_null()));
@@ -78,10 +79,15 @@ fn a_stalled_request_times_out_or_is_unfinished() {
 
 #[test]
 fn a_server_that_closes_its_sockets_fails_no_request() {
-    let idle_timeout = Some(Duration::from_millis(1));
-    for config in [Config { close_after_response: true, ..fast_server() }, Config { idle_timeout, ..fast_server() }] {
-        let outcome = Rig::new(config).run(&format!("{LOAD} --system-idle-gap-cap-seconds 0.001")).expect_status(0);
-        assert_eq!(counts(&outcome), [80, 80, 0, 0, 0]);
+    // The pauses end just as the server gives up on the idle socket.
+    let idle_timeout = Some(Duration::from_millis(250));
+    let pauses = "--concurrency 1 --request-count 12 --system-idle-gap-cap-seconds 0.25 --trace-idle-gap-cap-seconds 9";
+    for (config, flags, sent) in [
+        (Config { close_after_response: true, ..fast_server() }, "", 80),
+        (Config { idle_timeout, ..fast_server() }, pauses, 12),
+    ] {
+        let outcome = Rig::new(config).run(&format!("{LOAD} {flags}")).expect_status(0);
+        assert_eq!(counts(&outcome), [sent, sent, 0, 0, 0]);
         assert_eq!(outcome.counts.requests, outcome.records().len() as u64);
     }
 }

@@ -14,6 +14,7 @@ use crate::support::run;
 fn start_front(server: SocketAddr) -> (u16, String) {
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
     let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
+    #[expect(deprecated, reason = "it takes the client's own provider")]
     let config = rustls::ServerConfig::builder().with_no_client_auth();
     let config = Arc::new(config.with_single_cert(vec![made.cert.der().clone()], key.into()).unwrap());
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
