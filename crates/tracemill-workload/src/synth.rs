@@ -14,9 +14,9 @@ const MAIN_MODEL: &str = "synthetic-large";
 const SUBAGENT_MODEL: &str = "synthetic-small";
 const MAX_CONTEXT_BLOCKS: u32 = 900_000 / BLOCK_SIZE;
 /// The chance, after each turn, that the agent starts subagents.
-const SPAWN_CHANCE: f64 = 0.009;
+const SPAWN_CHANCE: f64 = 0.005;
 /// The chance that a turn rewrites the end of its context instead of only adding to it.
-const EDIT_CHANCE: f64 = 0.08;
+const EDIT_CHANCE: f64 = 0.19;
 
 /// A log-normal distribution whose two halves can have different widths.
 struct Skewed {
@@ -36,9 +36,9 @@ const REQUESTS: Skewed = skewed(48.0, 1.0, 1.02, 1500.0);
 const OUTPUT_TOKENS: Skewed = skewed(218.0, 0.585, 1.138, 16_000.0);
 const THINK_SECONDS: Skewed = skewed(10.0, 0.9, 1.9, 7200.0);
 const PREFIX_TOKENS: Skewed = skewed(17_000.0, 0.2, 0.2, 30_000.0);
-const OPENING_TOKENS: Skewed = skewed(26_000.0, 0.8, 0.9, 250_000.0);
-const ADDED_TOKENS: Skewed = skewed(750.0, 1.1, 1.25, 60_000.0);
-const CONTEXT_LIMIT: Skewed = skewed(330_000.0, 0.5, 0.6, 850_000.0);
+const OPENING_TOKENS: Skewed = skewed(33_000.0, 0.4, 1.45, 500_000.0);
+const ADDED_TOKENS: Skewed = skewed(350.0, 1.1, 1.25, 60_000.0);
+const CONTEXT_LIMIT: Skewed = skewed(250_000.0, 0.5, 0.6, 850_000.0);
 const SUBAGENT_REQUESTS: Skewed = skewed(7.0, 0.6, 0.6, 40.0);
 
 /// Trace number `index` of the corpus for `seed`. It does not depend on the corpus's size.

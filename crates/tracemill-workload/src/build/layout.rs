@@ -41,6 +41,7 @@ impl<'a> Layout<'a> {
     pub(super) fn add_turn(&mut self, turn: u32, as_tool_result: bool) -> (u32, u32) {
         let request = self.requests[turn as usize];
         let (covered, tail) = split(request, self.block_size);
+        let last_sent = self.history.last().map(|held| held.message);
         let (role, leading) = match turn.checked_sub(1) {
             None => (Role::System, 0..self.prefix_blocks.min(covered)),
             Some(previous) => {
@@ -55,7 +56,6 @@ impl<'a> Layout<'a> {
             }
         };
         let rest = leading.end..covered.max(leading.end);
-        let answers_tool_call = as_tool_result && role == Role::Assistant && !leading.is_empty();
         let message = |role, blocks: Range<u32>| Message {
             role,
             turn,
@@ -67,10 +67,22 @@ impl<'a> Layout<'a> {
         if !leading.is_empty() {
             self.push(message(role, leading));
         }
-        if !rest.is_empty() || tail > 0 || self.history.is_empty() {
+        // An answer that a cut has uncovered can make the call too, but not one that ended the previous request.
+        let answers_tool_call = as_tool_result
+            && self.history.last().is_some_and(|held| {
+                self.messages[held.message as usize].role == Role::Assistant && Some(held.message) != last_sent
+            });
+        // A request needs a message even when it has no token.
+        let is_empty = rest.is_empty() && tail == 0;
+        let is_placeholder = is_empty && self.history.is_empty();
+        if !is_empty || is_placeholder {
             self.push(Message { filler_tokens: tail, answers_tool_call, ..message(Role::User, rest) });
         }
-        (self.last().message, self.last().tokens)
+        let Held { message, tokens, .. } = self.last();
+        if is_placeholder && turn > 0 {
+            self.history.clear();
+        }
+        (message, tokens)
     }
 
     pub(super) fn into_messages(self) -> Vec<Message> {

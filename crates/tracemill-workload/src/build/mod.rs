@@ -14,7 +14,6 @@ use anchors::Unit;
 use layout::Layout;
 pub use options::{Detection, Options};
 
-use crate::ids::Renumbering;
 use crate::weka::{Entry, Fault, MAX_IDS, Recording, Request, Subagent};
 use crate::{InputKind, Source, Stream, StreamKind, Trace, Turn};
 
@@ -79,13 +78,12 @@ fn check_size(recording: &Recording) -> Result<(), Fault> {
 }
 
 fn renumber(recording: &mut Recording) -> Result<usize, Fault> {
-    let mut renumbering = Renumbering::default();
-    recording.requests_mut().for_each(|request| renumbering.apply(&mut request.ids));
-    if renumbering.distinct() > u64::from(MAX_IDS) {
+    let distinct = recording.renumber();
+    if distinct > u64::from(MAX_IDS) {
         let id = &recording.id;
         return Err(Fault::whole(format!("trace {id:?} is past the limit of {MAX_IDS} hash ids; split it")));
     }
-    Ok(renumbering.distinct() as usize)
+    Ok(distinct as usize)
 }
 
 fn drop_times(trace: &mut Trace) {

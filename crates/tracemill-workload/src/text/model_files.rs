@@ -88,6 +88,9 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>, Error> {
     if text.len() as u64 > MAX_FILE_BYTES {
         return Err(failure(path.display(), "the file is past the limit of 256 MiB; name the tokenizer, not weights"));
     }
+    if text.trim_ascii().is_empty() {
+        return Err(failure(path.display(), "the file is empty; copy or download it again"));
+    }
     if text.starts_with(b"version https://git-lfs") {
         return Err(failure(path.display(), "this is a Git LFS pointer; run `git lfs pull` to get the file"));
     }

@@ -16,7 +16,7 @@ const BUFFER_BYTES: usize = 128 << 10;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Files that get mistaken for traces: the bytes that give one away, their offset, and what to say.
-const OTHER_FORMATS: [(&[u8], usize, &str); 9] = [
+const OTHER_FORMATS: [(&[u8], usize, &str); 8] = [
     (b"PAR1", 0, "this is Parquet; export it as JSONL"),
     (b"PK\x03\x04", 0, "this is a zip archive; unpack it first"),
     (b"ustar", 257, "this is a tar archive; unpack it first"),
@@ -25,7 +25,6 @@ const OTHER_FORMATS: [(&[u8], usize, &str); 9] = [
     (b"\x1f\x8b", 0, "this is compressed twice; unpack it first"),
     (b"version https://git-lfs", 0, "this is a Git LFS pointer; run `git lfs pull` to get the file"),
     (b"<", 0, "this is a web page or XML, not JSON; download the raw file"),
-    (b"\0", 1, "this is binary, or UTF-16 without a byte-order mark; save the traces as UTF-8"),
 ];
 
 pub(super) struct Document {
@@ -83,9 +82,11 @@ impl Documents {
         let is_json = matches!(start.trim_ascii_start(), [] | [b'{' | b'['] | [b'{' | b'[', 1..=255, ..]);
         if !is_json {
             let known = OTHER_FORMATS.iter().find(|(mark, at, _)| start.get(*at..at + mark.len()) == Some(mark));
-            return Err(refusal(
-                known.map_or("this is not JSON; docs/traces.md describes the format", |known| known.2),
-            ));
+            let otherwise = match start.contains(&0) {
+                true => "this is binary, or UTF-16 without a byte-order mark; save the traces as UTF-8",
+                false => "this is not JSON; docs/traces.md describes the format",
+            };
+            return Err(refusal(known.map_or(otherwise, |known| known.2)));
         }
         let reader: BufReader<Box<dyn Read>> = BufReader::with_capacity(BUFFER_BYTES, Box::new(text));
         Ok(Self { reader, max_bytes, lines_read: 0, started: false })

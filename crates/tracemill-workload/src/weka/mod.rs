@@ -14,6 +14,7 @@ pub use files::{Origin, read, trace_files};
 pub use parse::{Fault, Parsed, parse};
 pub use write::{Line, Writer};
 
+use crate::ids::Renumbering;
 use crate::{BlockIds, Source};
 
 /// The most tokens that a request may have, as prompt or as output. The longest real prompts are near one million.
@@ -130,6 +131,13 @@ impl Recording {
             let place = move |(at, request)| (Source { outer, inner: is_subagent.then_some(at) }, request);
             (0..).zip(entry.requests_mut()).map(place)
         })
+    }
+
+    /// Numbers the hash ids from 0 by first appearance, and returns how many there are.
+    pub(crate) fn renumber(&mut self) -> u64 {
+        let mut renumbering = Renumbering::default();
+        self.requests_mut().for_each(|request| renumbering.apply(&mut request.ids));
+        renumbering.distinct()
     }
 
     /// Puts every request on the trace's clock. An inner request that starts before its subagent counts from it.

@@ -1,18 +1,17 @@
 //! Scales a recording down for a small model, keeping who shares what with whom and when each request was sent.
 
+mod blocks;
+mod separate;
+
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use rustc_hash::FxHashMap;
+use blocks::Merger;
 
 use crate::build::{self, Options};
-use crate::ids::{Renumbering, Run};
 use crate::weka::{self, Entry, Fault, Line, Recording, Writer};
-use crate::{BlockIds, Error, Notify, Source, StreamKind, Trace};
-
-/// Absorbs rounding where a product or quotient is meant to be whole.
-const ROUNDING: f64 = 1e-9;
+use crate::{Error, Notice, Notify, Trace};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Target {
@@ -32,18 +31,35 @@ pub fn write(
     writer: &mut Writer,
     notify: Notify,
 ) -> Result<(), Error> {
-    let mut written = 0;
-    let convert = |recording| shrink(recording, target).map(|shrunk| Line::new(&shrunk));
-    weka::read(files, notify, convert, |line, _| {
+    let (mut written, mut reshaped) = (0, Vec::new());
+    let convert = |recording| {
+        let (shrunk, same_streams) = shrink_and_compare(recording, target)?;
+        Ok((Line::new(&shrunk), (!same_streams).then_some(shrunk.id)))
+    };
+    weka::read(files, notify, convert, |(line, reshaped_id), _| {
         writer.add(&line)?;
         written += 1;
+        reshaped.extend(reshaped_id);
         Ok(if Some(written) == max_traces { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
+    if let Some(first) = reshaped.first() {
+        let message = format!(
+            "{} of {written} traces, such as {first:?}, now split into other streams; \
+             a larger --max-context or a smaller --block-size keeps more detail",
+            reshaped.len()
+        );
+        notify(Notice::Warning { code: "streams_changed", message });
+    }
     if written == 0 { Err(Error::Corpus("the input holds no trace; check the path".to_owned())) } else { Ok(()) }
 }
 
 /// Multiplies all lengths of the trace by one factor that makes it fit. A trace that fits already keeps its lengths.
-pub fn shrink(mut recording: Recording, target: Target) -> Result<Recording, Fault> {
+pub fn shrink(recording: Recording, target: Target) -> Result<Recording, Fault> {
+    shrink_and_compare(recording, target).map(|(shrunk, _)| shrunk)
+}
+
+/// Also tells whether the result has the streams of the original.
+fn shrink_and_compare(mut recording: Recording, target: Target) -> Result<(Recording, bool), Fault> {
     let block_size = target.block_size.unwrap_or(recording.block_size);
     if !(1..=recording.block_size).contains(&block_size) {
         return Err(Fault::whole(format!("--block-size must be from 1 to the trace's own {}", recording.block_size)));
@@ -51,7 +67,11 @@ pub fn shrink(mut recording: Recording, target: Target) -> Result<Recording, Fau
     let trace = streams_of(&recording)?;
     // A prompt can be longer than recorded when its last hash id covers a partial block.
     let peak = trace.turns().map(|turn| turn.prompt_tokens + turn.max_tokens).fold(trace.peak_context, u32::max);
-    if peak > target.max_context || block_size != recording.block_size {
+    let keeps_lengths = peak <= target.max_context && block_size == recording.block_size;
+    if keeps_lengths && target.time_scale == 1.0 {
+        return Ok((recording, true));
+    }
+    if !keeps_lengths {
         if target.max_context / 4 < block_size {
             let cause =
                 format!("--max-context must hold 4 blocks of {block_size} tokens; raise it or lower --block-size");
@@ -59,56 +79,59 @@ pub fn shrink(mut recording: Recording, target: Target) -> Result<Recording, Fau
         }
         // Rounding up adds less than a block to a prompt, and at most a token to an output.
         let factor = (f64::from(target.max_context - block_size - 1) / f64::from(trace.peak_context)).min(1.0);
-        scale_lengths(&mut recording, &trace, factor, block_size)?;
+        scale_lengths(&mut recording, &trace, factor, block_size);
     }
     if target.time_scale != 1.0 {
         scale_times(&mut recording, target.time_scale);
     }
-    Ok(recording)
+
+    // No stream may open with fewer blocks than it declares, and it takes a build to learn which request opens it.
+    let declared: Vec<_> = prefixes(&mut recording).map(|(_, parts)| parts.map(std::mem::take)).collect();
+    let shrunk = separate::separate(&mut recording, &trace, streams_of)
+        .map_err(|fault| Fault { cause: format!("once shrunk, {}", fault.cause), ..fault })?;
+    let openings = openings(&shrunk);
+    for ((owner, [tools, system]), [declared_tools, declared_system]) in prefixes(&mut recording).zip(declared) {
+        let room = openings.get(&owner).map_or(u32::MAX, |blocks| blocks.saturating_mul(block_size));
+        *tools = declared_tools.min(room);
+        *system = declared_system.min(room - *tools);
+    }
+    Ok((recording, separate::have_same_streams(&trace, &shrunk)))
 }
 
 fn streams_of(recording: &Recording) -> Result<Trace, Fault> {
     build::build(recording.clone(), &Options::default())?.ok_or_else(|| Fault::whole("the trace has no request"))
 }
 
-fn scale_lengths(recording: &mut Recording, trace: &Trace, factor: f64, block_size: u32) -> Result<(), Fault> {
+fn scale_lengths(recording: &mut Recording, trace: &Trace, factor: f64, block_size: u32) {
     let old_size = recording.block_size;
     let old_per_new = f64::from(block_size) / factor / f64::from(old_size);
     let scale = |tokens: u32| ((f64::from(tokens) * factor) as u32).max(tokens.min(1));
-    let futures = futures(trace);
-    let mut merger = Merger { old_per_new, ids: FxHashMap::default() };
-    let mut renumbering = Renumbering::default();
+    let mut merger = Merger::new(trace, old_per_new);
+    // This gives the numbers that the built trace has.
+    recording.renumber();
     for (source, request) in recording.placed_requests_mut() {
-        // This gives the numbers that the built trace has.
-        renumbering.apply(&mut request.ids);
         let covered = request.ids.len().min(request.input_tokens / old_size);
-        let blocks = (f64::from(covered) / old_per_new - ROUNDING).ceil() as u32;
-        request.ids = merger.merge(futures.get(&source).copied().unwrap_or(&request.ids), blocks);
+        request.ids = merger.merge(source, &request.ids, covered);
+        let blocks = request.ids.len();
         // What is left of a block is lost in the rounding, but a prompt whose ids are missing keeps its length.
         let filler = request.input_tokens - covered * old_size;
         request.input_tokens = blocks * block_size + if blocks == 0 || filler >= old_size { scale(filler) } else { 0 };
         request.output_tokens = scale(request.output_tokens);
     }
-    recording.block_size = block_size;
-
-    // No stream may open with fewer blocks than it declares, and it takes a build to learn which request opens it.
-    let declared: Vec<_> = prefixes(recording).map(|(_, parts)| parts.map(std::mem::take)).collect();
-    let shrunk = streams_of(recording)?;
-    let openings: BTreeMap<Option<u32>, u32> = ((0..).zip(&shrunk.streams))
-        .filter(|(number, stream)| stream.scope == *number)
-        .filter_map(|(_, stream)| {
-            let first = stream.turns.first()?;
-            Some(((stream.kind == StreamKind::Subagent).then_some(first.source.outer), first.ids.len()))
-        })
-        .collect();
-    for ((owner, [tools, system]), [old_tools, old_system]) in prefixes(recording).zip(declared) {
-        let old_blocks = (old_tools + old_system).div_ceil(old_size);
-        let blocks = ((f64::from(old_blocks) / old_per_new + ROUNDING) as u32).max(old_blocks.min(1));
-        let total = blocks.min(openings.get(&owner).copied().unwrap_or(0)) * block_size;
-        *tools = scale(old_tools).min(total);
+    for (_, [tools, system]) in prefixes(recording) {
+        let old_blocks = (*tools + *system).div_ceil(old_size);
+        let total = merger.blocks_within(old_blocks).max(old_blocks.min(1)) * block_size;
+        *tools = scale(*tools).min(total);
         *system = total - *tools;
     }
-    Ok(())
+    recording.block_size = block_size;
+}
+
+/// The blocks of the first request of the root, and of each subagent by its position.
+fn openings(trace: &Trace) -> BTreeMap<Option<u32>, u32> {
+    let heads = (0..).zip(&trace.streams).filter(|(number, stream)| stream.scope == *number);
+    let firsts = heads.filter_map(|(_, stream)| stream.turns.first());
+    firsts.map(|first| (first.source.inner.map(|_| first.source.outer), first.ids.len())).collect()
 }
 
 /// The tool and system tokens of the trace, then those of each subagent with its position.
@@ -118,44 +141,6 @@ fn prefixes(recording: &mut Recording) -> impl Iterator<Item = (Option<u32>, [&m
         Entry::Request(_) => None,
     });
     std::iter::once((None, [&mut recording.tool_tokens, &mut recording.system_tokens])).chain(of_subagents)
-}
-
-/// For each request, the longest prompt that its stream grows it into.
-///
-/// A prompt usually ends inside one of the new, coarser blocks. Completing that block from the stream's own future
-/// keeps the prompt a prefix of its next turn without making it one of any other stream, so the chains stay the same.
-fn futures(trace: &Trace) -> BTreeMap<Source, &BlockIds> {
-    let mut futures = BTreeMap::new();
-    for stream in &trace.streams {
-        let mut longest: Option<&BlockIds> = None;
-        for turn in stream.turns.iter().rev().filter(|turn| !turn.ids.is_empty()) {
-            longest = longest.filter(|later| turn.ids.common_prefix(later) == turn.ids.len());
-            futures.insert(turn.source, *longest.get_or_insert(&turn.ids));
-        }
-    }
-    futures
-}
-
-/// Replaces stretches of old blocks by new ones. Two prompts get the same new id exactly when they agree up to there.
-struct Merger {
-    old_per_new: f64,
-    /// The new id for a predecessor and the old blocks that follow it.
-    ids: FxHashMap<(u64, Vec<Run>), u64>,
-}
-
-impl Merger {
-    fn merge(&mut self, old: &BlockIds, blocks: u32) -> BlockIds {
-        let (mut previous, mut from) = (0, 0);
-        (1..=blocks)
-            .map(|block| {
-                let to = ((f64::from(block) * self.old_per_new - ROUNDING).ceil() as u32).min(old.len());
-                let fresh = self.ids.len() as u64 + 1;
-                previous = *self.ids.entry((previous, old.slice(from..to).collect())).or_insert(fresh);
-                from = to;
-                previous
-            })
-            .collect()
-    }
 }
 
 fn scale_times(recording: &mut Recording, factor: f64) {
