@@ -98,6 +98,14 @@ pub struct Status {
     pub warmup_requests: Option<u64>,
     /// When the current stage ends at the latest.
     pub stage_deadline: Option<Duration>,
+    /// The request that has been in flight longest. A run that makes no progress is waiting for it.
+    pub oldest_request: Option<Dispatch>,
+    /// The last return, or the last send that found nothing in flight.
+    pub quiet_since: Duration,
+    /// When warmup fails unless a request returns.
+    pub silence_deadline: Option<Duration>,
+    /// When the next primer is sent or the next pause ends. With nothing in flight, the run is waiting for that.
+    pub next_due: Option<Duration>,
 }
 
 /// What became of child streams and joins during profiling, under upstream's names.
@@ -106,9 +114,9 @@ pub struct BranchStats {
     /// Includes the children that were live when profiling began.
     pub children_spawned: u64,
     pub children_completed: u64,
-    /// Ended by an overflow, or by a failure on their last turn.
+    /// Their last turn failed or overflowed.
     pub children_errored: u64,
-    /// Still live when the phase ended.
+    /// Ended by an overflow before their last turn, or still live when the phase ended.
     pub children_truncated: u64,
     /// Spawned with an offset.
     pub children_delayed: u64,
@@ -116,6 +124,6 @@ pub struct BranchStats {
     pub parents_resumed: u64,
     /// Always 0: a failed child never ends its root.
     pub parents_failed_due_to_child_error: u64,
-    /// Roots still suspended when the phase ended.
+    /// Roots still suspended when the sending stopped.
     pub joins_suppressed: u64,
 }

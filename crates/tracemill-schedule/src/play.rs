@@ -25,6 +25,8 @@ pub(crate) struct Cursor {
     pub next_turn: u32,
     pub state: State,
     pub session: Option<u64>,
+    /// The number of its latest request within the phase.
+    pub request: u64,
 }
 
 pub(crate) struct Play {
@@ -73,7 +75,7 @@ impl Play {
             number,
             pass,
             origin_ms,
-            streams: vec![Cursor { next_turn: 0, state: State::Unspawned, session: None }; count],
+            streams: vec![Cursor { next_turn: 0, state: State::Unspawned, session: None, request: 0 }; count],
             held: Vec::new(),
             open: count as u32,
             in_flight: 0,

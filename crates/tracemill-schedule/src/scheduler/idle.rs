@@ -8,7 +8,7 @@ use crate::{Slot, Stage};
 impl Scheduler {
     /// With nothing in flight anywhere, the earliest timer fires no later than the cap after idleness began.
     pub(super) fn limit_system_idleness(&mut self) {
-        if self.in_flight == 0
+        if self.in_flight.is_empty()
             && let Some(limit) = self.config.system_idle_cap.and_then(|cap| self.quiet_since.checked_add(cap))
         {
             self.timers.pull_forward(limit.max(self.now));

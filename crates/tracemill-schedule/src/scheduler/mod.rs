@@ -5,7 +5,7 @@ mod idle;
 mod stages;
 mod turns;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use tracemill_workload::Trace;
 use crate::play::Play;
 use crate::sampler::Sampler;
 use crate::timers::Timers;
-use crate::{Abort, Action, BranchStats, Config, End, Outcome, Slot, Stage, Status};
+use crate::{Abort, Action, BranchStats, Config, Dispatch, End, Outcome, Slot, Stage, Status};
 
 /// Decides when each turn of each lane is sent.
 ///
@@ -42,7 +42,8 @@ pub struct Scheduler {
     timers: Timers,
     /// When the trace idle guard steps in, and for which lane.
     idle_deadlines: BTreeSet<(Duration, u32)>,
-    in_flight: u64,
+    /// By their number. A phase ends only when it is empty, so numbers never clash.
+    in_flight: BTreeMap<u64, Dispatch>,
     /// The last return, or the last send that found nothing in flight.
     quiet_since: Duration,
 
@@ -74,7 +75,7 @@ impl Scheduler {
             sessions_started: 0,
             timers: Timers::default(),
             idle_deadlines: BTreeSet::new(),
-            in_flight: 0,
+            in_flight: BTreeMap::new(),
             quiet_since: now,
             primers: VecDeque::new(),
             warmup_requests: None,
@@ -99,9 +100,12 @@ impl Scheduler {
 
     /// The next time at which something happens even if no request returns.
     pub fn poll_timeout(&self) -> Option<Duration> {
-        let primer = self.primers.front().map(|&(due, _)| due);
         let idle = self.idle_deadlines.first().map(|&(deadline, _)| deadline);
-        [self.stage_deadline, self.silence_deadline(), primer, self.timers.earliest(), idle].into_iter().flatten().min()
+        [self.stage_deadline, self.silence_deadline(), self.next_due(), idle].into_iter().flatten().min()
+    }
+
+    fn next_due(&self) -> Option<Duration> {
+        self.primers.front().map(|&(due, _)| due).or(self.timers.earliest())
     }
 
     pub fn handle_timeout(&mut self, now: Duration) {
@@ -131,7 +135,9 @@ impl Scheduler {
         if self.stage == Stage::Finished {
             return false;
         }
-        self.in_flight -= 1;
+        let request = self.plays[slot.lane as usize].streams[slot.stream as usize].request;
+        let returned = self.in_flight.remove(&request);
+        assert!(returned.is_some_and(|dispatch| dispatch.slot == slot), "{slot:?} has no request in flight");
         self.quiet_since = self.now;
         self.judge(slot, outcome);
         if !matches!(self.stage, Stage::Priming | Stage::Finished) {
@@ -153,9 +159,13 @@ impl Scheduler {
     pub fn status(&self) -> Status {
         Status {
             stage: self.stage,
-            in_flight: self.in_flight,
+            in_flight: self.in_flight.len() as u64,
             warmup_requests: self.warmup_requests,
             stage_deadline: self.stage_deadline,
+            oldest_request: self.in_flight.first_key_value().map(|(_, &dispatch)| dispatch),
+            quiet_since: self.quiet_since,
+            silence_deadline: self.silence_deadline(),
+            next_due: self.next_due(),
         }
     }
 
@@ -163,7 +173,7 @@ impl Scheduler {
         self.branch_stats
     }
 
-    /// How often a turn was let past a barrier or join because its play's streams all waited for each other.
+    /// How often a turn was let past a barrier because its play's streams all waited for each other.
     pub fn order_conflicts(&self) -> u64 {
         self.order_conflicts
     }

@@ -60,19 +60,19 @@ impl Scheduler {
 
     /// Takes every step that the state calls for, after an event.
     pub(super) fn settle(&mut self) {
-        if self.stage == Stage::Priming && self.primers.is_empty() && self.in_flight == 0 {
+        if self.stage == Stage::Priming && self.primers.is_empty() && self.in_flight.is_empty() {
             self.start_pressure();
         }
         if self.stage == Stage::Pressure && Some(self.sent) == self.warmup_requests {
             self.drain_warmup();
         }
-        if self.stage == Stage::WarmupDrain && self.in_flight == 0 {
+        if self.stage == Stage::WarmupDrain && self.in_flight.is_empty() {
             self.start_profiling();
         }
         if self.stage == Stage::Profiling && Some(self.sent) == self.config.max_requests {
             self.drain_profiling();
         }
-        if self.stage == Stage::Drain && self.in_flight == 0 {
+        if self.stage == Stage::Drain && self.in_flight.is_empty() {
             self.finish(End::Completed);
         }
         self.limit_system_idleness();
@@ -96,7 +96,7 @@ impl Scheduler {
 
     /// When warmup gives up on a server that answers nothing.
     pub(super) fn silence_deadline(&self) -> Option<Duration> {
-        (self.is_warming_up() && self.in_flight > 0)
+        (self.is_warming_up() && !self.in_flight.is_empty())
             .then(|| self.quiet_since.checked_add(self.config.warmup_silence_limit()))?
     }
 

@@ -40,7 +40,7 @@ impl Scheduler {
             let trace = &self.traces[play.trace as usize];
             let mut next = play.held.iter().position(|&stream| !play.is_blocked(trace, stream));
             // A file whose order contradicts its times can make streams wait for each other. The lane would be lost
-            // for the rest of the run, so the earliest turn goes ahead, and past a barrier rather than a join.
+            // for the rest of the run, so the earliest turn that only a barrier holds goes ahead.
             if next.is_none() && play.in_flight == 0 && play.timers().next().is_none() {
                 let rank = |at: usize| {
                     (play.awaits_join(trace, play.held[at]), from_ms(play.next_start_ms(trace, play.held[at])))
@@ -75,26 +75,19 @@ impl Scheduler {
     fn dispatch(&mut self, slot: Slot, turn: u32) {
         let phase = if self.is_warming_up() { Phase::Warmup } else { Phase::Profiling };
         let play = &mut self.plays[slot.lane as usize];
-        let session = *play.streams[slot.stream as usize].session.get_or_insert_with(|| {
+        let (trace, pass, number, due) = (play.trace, play.pass, self.sent, self.now);
+        let cursor = &mut play.streams[slot.stream as usize];
+        cursor.request = number;
+        let session = *cursor.session.get_or_insert_with(|| {
             self.sessions_started += 1;
             self.sessions_started - 1
         });
-        let (trace, pass, number, due) = (play.trace, play.pass, self.sent, self.now);
-        self.actions.push_back(Action::Send(Dispatch {
-            slot,
-            trace,
-            turn,
-            phase,
-            number,
-            play: play.number,
-            pass,
-            session,
-            due,
-        }));
-        if self.in_flight == 0 {
+        let dispatch = Dispatch { slot, trace, turn, phase, number, play: play.number, pass, session, due };
+        self.actions.push_back(Action::Send(dispatch));
+        if self.in_flight.is_empty() {
             self.quiet_since = self.now;
         }
-        self.in_flight += 1;
+        self.in_flight.insert(number, dispatch);
         self.sent += 1;
     }
 
@@ -115,31 +108,34 @@ impl Scheduler {
     pub(super) fn complete_turn(&mut self, slot: Slot, outcome: Outcome) {
         let Slot { lane, stream } = slot;
         let is_measured = !self.is_warming_up();
-        let overflowed = is_measured && outcome == Outcome::Overflowed;
         let play = &mut self.plays[lane as usize];
         play.in_flight -= 1;
         let turn = play.streams[stream as usize].next_turn;
         play.streams[stream as usize].next_turn += 1;
-        if stream == ROOT && !overflowed && self.stage != Stage::Drain {
+        let is_last = turn as usize + 1 == self.traces[play.trace as usize].streams[stream as usize].turns.len();
+        // On a last turn there is nothing to cut short, so a root still spawns what follows it, as upstream's does.
+        let is_cut_short = is_measured && outcome == Outcome::Overflowed && !is_last;
+        if stream == ROOT && !is_cut_short && self.stage != Stage::Drain {
             self.spawn(lane, turn, Trigger::Return);
         }
 
         let play = &mut self.plays[lane as usize];
         let trace = &self.traces[play.trace as usize];
-        match trace.streams[stream as usize].turns.get(turn as usize + 1).filter(|_| !overflowed) {
+        match trace.streams[stream as usize].turns.get(turn as usize + 1).filter(|_| !is_cut_short) {
             Some(next) => self.make_due(slot, from_ms(next.delay_ms)),
             None => {
                 play.end(trace, stream);
                 match outcome {
                     _ if stream == ROOT => play.abandon_unspawned(trace),
                     _ if !is_measured => {}
+                    _ if is_cut_short => self.branch_stats.children_truncated += 1,
                     Outcome::Succeeded | Outcome::Empty => self.branch_stats.children_completed += 1,
                     Outcome::Failed | Outcome::Overflowed => self.branch_stats.children_errored += 1,
                 }
             }
         }
 
-        if is_measured {
+        if self.stage == Stage::Profiling {
             self.track_join(lane);
         }
         if self.plays[lane as usize].open == 0 && self.stage != Stage::Drain {
