@@ -20,5 +20,5 @@ mod variables;
 
 pub use flags::Flags;
 pub use prepare::Replay;
-pub use run::Live;
+pub use run::{Live, Watcher};
 pub use settings::Settings;

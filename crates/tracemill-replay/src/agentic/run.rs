@@ -19,7 +19,7 @@ use crate::loops::Loops;
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Where a running replay stands.
-pub struct Live<'a> {
+pub struct Live {
     pub status: Status,
     /// Since the phase began.
     pub elapsed: Duration,
@@ -28,32 +28,32 @@ pub struct Live<'a> {
     /// The length of the measurement.
     pub duration: Duration,
     pub progress: Progress,
-    /// Those that have not been shown yet.
-    pub new_warnings: &'a [Warning],
+}
+
+/// Is told how a replay goes. It may block without harm to the load.
+pub trait Watcher {
+    /// Called a few times a second.
+    fn show(&mut self, live: &Live);
+    /// A doubt that arose after [`Replay::prepare`].
+    fn warn(&mut self, warning: &Warning);
 }
 
 impl Replay {
-    /// Sends the load and writes every file. `watch` is called a few times a second, and may block without harm.
+    /// Sends the load and writes every file.
     ///
     /// After an error the records that reached the disk are still there, and `recover` makes the rest of them.
-    pub fn run(mut self, is_interrupted: &AtomicBool, watch: &mut dyn FnMut(&Live)) -> io::Result<Report> {
+    pub fn run(mut self, is_interrupted: &AtomicBool, watcher: &mut dyn Watcher) -> io::Result<Report> {
         let clock = Clock::start();
         let mut recorder = Recorder::create(&self.settings.results.dir, self.info.clone())?;
         let results = &self.settings.results;
-        let earlier_warnings = recorder.warnings().to_vec();
+        recorder.warnings().iter().for_each(|warning| watcher.warn(warning));
         self.warnings.iter().try_for_each(|warning| recorder.warn(warning.clone()))?;
         let pages = Some(results.metrics_pages.clone()).filter(|pages| !pages.is_empty());
         let trust = &self.settings.target.trust;
         let scraper = pages.map(|pages| Scraper::start(&results.dir, pages, results.scrape_interval, trust, clock));
         let mut scraper = scraper.transpose()?;
 
-        // Those of the preparation have been shown.
-        let (mut unseen, mut seen) = (earlier_warnings, recorder.warnings().len());
-        let conclusion = self.replay(&mut recorder, scraper.as_mut(), clock, is_interrupted, &mut |live| {
-            unseen.extend(live.new_warnings.iter().skip(seen).cloned());
-            seen = seen.max(live.new_warnings.len());
-            watch(&Live { new_warnings: &std::mem::take(&mut unseen), ..live });
-        })?;
+        let conclusion = self.replay(&mut recorder, scraper.as_mut(), clock, is_interrupted, watcher)?;
         // An entry that cannot be written now is tried again by `finish`.
         scraper.into_iter().flat_map(Scraper::finish).for_each(|warning| _ = recorder.warn(warning));
         let mut report = recorder.finish(conclusion)?;
@@ -73,12 +73,13 @@ impl Replay {
         scraper: Option<&mut Scraper>,
         clock: Clock,
         is_interrupted: &AtomicBool,
-        watch: &mut dyn FnMut(Live),
+        watcher: &mut dyn Watcher,
     ) -> io::Result<Conclusion> {
         let (settings, requests) = (&self.settings, &Arc::clone(&self.requests));
         let (loops, returns) = Loops::start(settings.event_loops, &self.endpoints, settings.wire, clock)?;
         let (events, to_record) = mpsc::channel();
         let (standing, recorded) = (Mutex::new(None), Mutex::new(Recorded::default()));
+        let mut warned = recorder.warnings().len();
         let recording = Recording::new(recorder, requests, &settings.target.secrets, self.counter.take());
         let driver =
             Driver { settings, requests, clock, loops, returns, events, scraper, is_interrupted, shown: &standing };
@@ -97,16 +98,17 @@ impl Replay {
                 };
                 let Recorded { is_profiling, progress, warnings } =
                     recorded.lock().unwrap_or_else(PoisonError::into_inner).clone();
+                warnings.iter().skip(warned).for_each(|warning| watcher.warn(warning));
+                warned = warned.max(warnings.len());
                 if is_profiling != matches!(status.stage, Stage::Profiling | Stage::Drain) {
                     continue;
                 }
-                watch(Live {
+                watcher.show(&Live {
                     status,
                     elapsed: clock.now().saturating_sub(phase_start),
                     remaining: status.stage_deadline.map(|deadline| deadline.saturating_sub(clock.now())),
                     duration: settings.schedule.duration,
                     progress,
-                    new_warnings: &warnings,
                 });
             };
             let mut conclusion = conclusion?;

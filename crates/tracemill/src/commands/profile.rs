@@ -22,7 +22,7 @@ pub(super) fn replay(flags: &Flags, variable: &dyn Fn(&str) -> Option<String>) -
 
     let interrupt = Interrupt::listen().map_err(Failure::of_run)?;
     let mut view = LiveView::new(log_interval);
-    let report = replay.run(&interrupt.is_requested, &mut |live| view.show(live));
+    let report = replay.run(&interrupt.is_requested, &mut view);
     drop(view);
     let report = report.map_err(Failure::of_run)?;
     // The files hold the same, so a closed pipe must not hide how the run ended.

@@ -3,7 +3,8 @@ use std::mem::Discriminant;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use tracemill_replay::agentic::Live;
+use tracemill_measure::Warning;
+use tracemill_replay::agentic::{Live, Watcher};
 use tracemill_schedule::Stage;
 
 /// Shows a running replay: two lines that change on a terminal, and a plain line now and then in a log.
@@ -20,19 +21,23 @@ impl LiveView {
         let style = ProgressStyle::with_template("{prefix} {wide_bar}\n{wide_msg}").ok().filter(|_| has_screen);
         Self { bar: style.map(|style| ProgressBar::new(1000).with_style(style)), log_interval, last_line: None }
     }
+}
 
-    pub(crate) fn show(&mut self, live: &Live) {
-        let warn = || live.new_warnings.iter().for_each(|warning| super::warn(&warning.message));
+impl Watcher for LiveView {
+    fn warn(&mut self, warning: &Warning) {
+        match &self.bar {
+            Some(bar) => bar.suspend(|| super::warn(&warning.message)),
+            None => super::warn(&warning.message),
+        }
+    }
+
+    fn show(&mut self, live: &Live) {
         let (stage, share) = stage(live);
         if let Some(bar) = &self.bar {
-            if !live.new_warnings.is_empty() {
-                bar.suspend(warn);
-            }
             bar.set_position((share * 1000.0) as u64);
             bar.set_prefix(stage);
             return bar.set_message(figures(live));
         }
-        warn();
         let kind = std::mem::discriminant(&live.status.stage);
         let is_due = self.last_line.is_none_or(|(at, last)| last != kind || at.elapsed() >= self.log_interval);
         if is_due && !self.log_interval.is_zero() {
