@@ -1,1 +1,21 @@
 //! A run's files to an InferenceX result row, with power and energy.
+//!
+//! [`agentic`] and [`fixed`] read a run, whether tracemill or upstream's tools made it, and return an [`Aggregate`].
+//! Upstream's fields keep upstream's definitions. The verdict, and a correct figure wherever one of those misleads,
+//! go under the row's one added key, `tracemill`.
+
+mod agentic;
+mod deployment;
+mod fixed;
+mod input;
+mod numbers;
+mod outcome;
+mod power;
+mod server;
+
+pub use agentic::{AgenticRun, KvOffload, agentic};
+pub use deployment::{Component, Deployment, Pool, Topology};
+pub use fixed::{FixedRun, fixed};
+pub use input::Error;
+pub use outcome::Aggregate;
+pub use power::{Demand, PowerPackage};

@@ -1,0 +1,140 @@
+//! The row of an agentic run.
+
+mod energy;
+mod expected;
+mod records;
+mod requests;
+mod validate;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use tracemill_workload::Notify;
+use tracemill_workload::hub::Hub;
+
+use self::expected::Corpus;
+use self::records::Records;
+use crate::deployment::{Component, Counting, Deployment};
+use crate::input::Error;
+use crate::numbers::{block, count, extend, ratio, round_all};
+use crate::outcome::{Aggregate, Findings};
+use crate::power::Demand;
+use crate::server::{self, ClientTotals, Metrics};
+
+const ARTIFACTS: &str = "aiperf_artifacts";
+const RECORDS: &str = "profile_export.jsonl";
+
+#[derive(Clone)]
+pub struct AgenticRun {
+    /// Holds `aiperf_artifacts` and the launcher's files, or is itself the folder of the artifacts.
+    pub dir: PathBuf,
+    pub deployment: Deployment,
+    /// By default the run's own.
+    pub model: Option<String>,
+    /// By default the run's own.
+    pub concurrency: Option<u32>,
+    pub kv_offload: Option<KvOffload>,
+    pub cpu_dram_gb: u32,
+    /// The share of failed requests above which the run fails.
+    pub failed_request_threshold: f64,
+    /// The run fails unless a server metric's name starts with this.
+    pub required_metric_prefix: Option<String>,
+    pub power: Demand,
+    /// Where to look for the run's corpus, if that came from the hub. Pass an offline one to download nothing.
+    pub hub: Option<Hub>,
+}
+
+#[derive(Debug, Clone)]
+pub struct KvOffload {
+    /// Such as `dram`.
+    pub tier: String,
+    pub backend: Component,
+}
+
+pub fn agentic(run: &AgenticRun, notify: Notify) -> Result<Aggregate, Error> {
+    let deployment = &run.deployment;
+    let mut findings = Findings::default();
+    findings.warnings = deployment.check()?;
+    let Folders { launcher, artifacts } = Folders::find(&run.dir)?;
+    let summary = validate::read_summary(&artifacts.join("profile_export_aiperf.json"), &mut findings);
+    let dataset = &summary["metadata"]["dataset"];
+    let corpus = Corpus::load(run.hub.as_ref(), dataset, notify, &mut findings);
+    let records = Records::read(&artifacts.join(RECORDS), &corpus)?;
+    let metrics = Metrics::read(&artifacts.join("server_metrics_export.json"), &mut findings);
+    validate::judge(run, &summary, &records, &metrics, &mut findings);
+
+    let mut row = identity(run, &summary, &mut findings);
+    extend(&mut row, records.accounting_fields());
+    extend(&mut row, deployment.topology.detailed_fields());
+    extend(&mut row, deployment.routing_fields());
+    if dataset.is_object() {
+        row["dataset"] = dataset.clone();
+    }
+    row["request_metrics"] = requests::metrics(&records, &summary, deployment.topology.gpus(Counting::Upstream));
+    let (input_tokens, output_tokens) = records.token_totals();
+    let totals = ClientTotals { requests: records.kept.len() as u64, input_tokens, output_tokens };
+    let server = server::report(&metrics, &deployment.framework, &launcher, &totals, &mut findings);
+    extend(&mut row, server.fields);
+
+    let mut corrections = corrections(deployment, &summary, &records);
+    extend(&mut corrections, server.corrections);
+    round_all(&mut row);
+    round_all(&mut corrections);
+    extend(&mut row, energy::measure(run, &launcher, &summary, &records, &mut findings));
+    Ok(findings.conclude(row, corrections))
+}
+
+struct Folders {
+    launcher: PathBuf,
+    artifacts: PathBuf,
+}
+
+impl Folders {
+    fn find(dir: &Path) -> Result<Self, Error> {
+        let usual = dir.join(ARTIFACTS);
+        let mut children: Vec<_> =
+            std::fs::read_dir(&usual).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        children.sort();
+        let mut candidates = [usual.clone()].into_iter().chain(children).chain([dir.to_owned()]);
+        let artifacts = candidates.find(|folder| folder.join(RECORDS).is_file()).ok_or_else(|| {
+            Error(format!(
+                "there is no {RECORDS} in {} or {}; name the folder of a run that was made without --profile-export-prefix",
+                usual.display(),
+                dir.display()
+            ))
+        })?;
+        let launcher = dir.parent().filter(|_| artifacts == dir && dir.ends_with(ARTIFACTS)).unwrap_or(dir);
+        Ok(Self { launcher: launcher.to_owned(), artifacts })
+    }
+}
+
+fn identity(run: &AgenticRun, summary: &Value, findings: &mut Findings) -> Value {
+    let settings = &summary["input_config"];
+    let mut phases = settings["phases"].as_array().into_iter().flatten();
+    let used = phases.rfind(|phase| phase["kind"] != "warmup").and_then(|phase| count(&phase["concurrency"]));
+    let declared = run.concurrency.map(u64::from);
+    if let Some((declared, used)) = declared.zip(used).filter(|(declared, used)| declared != used) {
+        findings.warn("label_mismatch", format!("the row says conc {declared}, but the run had {used}; check CONC"));
+    }
+    let model = run.model.as_deref().or(settings["models"]["items"][0]["name"].as_str()).unwrap_or_default();
+    let mut row = run.deployment.identity_fields(declared.or(used).unwrap_or(0), model);
+    row["scenario_type"] = "agentic-coding".into();
+    extend(&mut row, run.deployment.topology.overall_fields());
+    row["kv_offloading"] = run.kv_offload.as_ref().map_or("none", |offload| &offload.tier).into();
+    row["kv_offload_backend"] = json!(run.kv_offload.as_ref().map(|offload| &offload.backend));
+    row["allocated_cpu_dram_gb"] = run.cpu_dram_gb.into();
+    row
+}
+
+fn corrections(deployment: &Deployment, summary: &Value, records: &Records) -> Value {
+    let topology = &deployment.topology;
+    let per_gpu = requests::rates(records).map(|rates| topology.per_gpu(rates.total, rates.output, Counting::Actual));
+    let counts = validate::Counts::of(summary, records);
+    json!({
+        "num_gpus": topology.gpus(Counting::Actual),
+        "per_gpu": per_gpu,
+        "success_rate": ratio(Some(counts.succeeded as f64), Some(counts.sent as f64)),
+        "requests": counts,
+        "output_requested": block(records.values(|record| record.requested_tokens)),
+    })
+}

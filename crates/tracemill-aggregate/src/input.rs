@@ -1,0 +1,34 @@
+//! Opens input files, and says what is wrong with one.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::de::DeserializeOwned;
+
+/// Bad input. The message has the place, the cause and the next step.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub(crate) String);
+
+impl Error {
+    pub(crate) fn reading(path: &Path, cause: impl std::fmt::Display) -> Self {
+        Self(format!("cannot read {}: {cause}", path.display()))
+    }
+}
+
+/// The file as UTF-8, whatever its byte order mark says.
+pub(crate) fn open_text(path: &Path) -> Result<BufReader<impl std::io::Read + use<>>, Error> {
+    let file = std::fs::File::open(path).map_err(|error| Error::reading(path, error))?;
+    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    let mut reader = BufReader::with_capacity(256 << 10, text);
+    if reader.fill_buf().map_err(|error| Error::reading(path, error))?.starts_with(&[0x1f, 0x8b]) {
+        return Err(Error::reading(path, "it is compressed; unpack it with gunzip"));
+    }
+    Ok(reader)
+}
+
+/// Parses while it reads, so the parts that `T` ignores take no memory.
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
+    serde_json::from_reader(open_text(path)?).map_err(|error| Error::reading(path, error))
+}
