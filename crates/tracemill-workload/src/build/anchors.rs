@@ -32,7 +32,7 @@ pub(super) fn anchor(units: Vec<Unit>, root: &[&Request], streams: &mut [Stream]
                 Source { outer: unit.outer, inner: None },
                 format!(
                     "{} would be joined by root turn {join_turn} but only spawned by turn {spawn_turn}; \
-                     list the requests in the order of their times",
+                     list the requests in the order of their times, each with its hash ids",
                     streams[unit.streams.start].id
                 ),
             ));

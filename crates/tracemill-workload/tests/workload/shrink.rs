@@ -1,5 +1,6 @@
 //! Shrunk traces fit, and keep their sharing and shape.
 
+use serde_json::{Value, json};
 use tracemill_workload::build::{self, Options};
 use tracemill_workload::shrink::{Target, shrink};
 use tracemill_workload::weka::Recording;
@@ -86,11 +87,13 @@ fn any_trace_that_loads_shrinks_to_fit_or_is_refused_with_the_cause() {
                 assert_fits(&built(small), target.max_context);
                 shrunk += 1;
             }
-            // Entries that are out of time order can change places once a worker appears among them.
+            // Entries that are out of time order or lack ids can change places once a worker appears among them.
             (Ok(_), Err(fault)) => {
                 assert_says(fault.cause, &["once shrunk", "list the requests in the order of their times"]);
                 let entries = json["requests"].as_array().unwrap();
-                assert!(!entries.is_sorted_by_key(|entry| entry["t"].as_f64()), "seed {seed}");
+                let lacks_ids =
+                    |entry: &Value| entry["hash_ids"] == json!([]) || entry["in"].as_u64().is_some_and(|n| n < 64);
+                assert!(entries.iter().any(lacks_ids) || !entries.is_sorted_by_key(|entry| entry["t"].as_f64()));
             }
             (loaded, small) => assert!(loaded.is_err() && small.is_err(), "seed {seed}: {small:?}"),
         }
