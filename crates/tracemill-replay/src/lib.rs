@@ -5,6 +5,7 @@
 
 pub mod agentic;
 mod error;
+pub mod fixed;
 mod loops;
 mod open_files;
 mod pairs;
