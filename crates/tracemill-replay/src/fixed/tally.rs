@@ -2,17 +2,17 @@
 
 use rayon::prelude::*;
 use serde::Serialize;
-use tracemill_measure::{RequestCounts, one_line};
+use tracemill_measure::RequestCounts;
 use tracemill_wire::{Failure, FailureKind, OVERFLOW_TEXTS, Response};
 use tracemill_workload::text::Tokenizer;
 
 use super::distribution::Distribution;
 use super::plan::Planned;
+use crate::preflight::quote;
 use crate::target::secrets::Secrets;
 
 /// A server can make up a reason phrase for each response. Types past this many are counted but not listed.
 const MAX_ERROR_TYPES: usize = 100;
-const MAX_ERROR_CHARS: usize = 400;
 
 /// Holds a fixed number of bytes for each request and none for a chunk, unless details are asked for.
 #[derive(Default)]
@@ -103,8 +103,8 @@ impl Tally {
 
     fn add_failure(&mut self, failure: &Failure) -> Detail {
         *if failure.says_any(&OVERFLOW_TEXTS) { &mut self.counts.overflowed } else { &mut self.counts.failed } += 1;
-        let [kind, message] = [failure.type_name(), &failure.plain_message()]
-            .map(|text| one_line(&self.secrets.scrub(text)).chars().take(MAX_ERROR_CHARS).collect::<String>());
+        let [kind, message] =
+            [failure.type_name(), &failure.plain_message()].map(|text| quote(&self.secrets.scrub(text)));
         let (error, code, has_room) =
             (format!("{kind}: {message}"), failure.code(), self.errors.len() < MAX_ERROR_TYPES);
         match self.errors.iter_mut().find(|group| group.kind == kind && group.code == code) {

@@ -134,7 +134,8 @@ impl Preflight<'_> {
                     Some(400 | 422) => "check that the server accepts every field of the request",
                     _ => "check the server's log, and that it has finished starting",
                 };
-                let message = format!("a probe of {} failed ({}: {said}); {next}", server.name, failure.type_name());
+                let kind = quote(&self.target.secrets.scrub(failure.type_name()));
+                let message = format!("a probe of {} failed ({kind}: {said}); {next}", server.name);
                 Ok(Warning::new("probe_failed", message))
             }
         }
