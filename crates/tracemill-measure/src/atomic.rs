@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
+const PARTIAL_PREFIX: &str = ".partial-";
+
 /// Writes a file under a temporary name and renames it into place, so that no reader sees half of it.
 /// An error names the path.
 pub fn write_atomic(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
@@ -23,7 +25,7 @@ impl AtomicFile {
     pub(crate) fn create(path: &Path) -> io::Result<Self> {
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         // Made like any other file, so that it gets the user's usual permissions.
-        let made = tempfile::Builder::new().prefix(".partial-").make_in(folder, |path| File::create_new(path));
+        let made = tempfile::Builder::new().prefix(PARTIAL_PREFIX).make_in(folder, |path| File::create_new(path));
         let (file, temporary) = made.map(NamedTempFile::into_parts).map_err(|error| named(path, error))?;
         Ok(Self { buffered: BufWriter::with_capacity(256 << 10, file), temporary, path: path.to_owned() })
     }
@@ -41,6 +43,16 @@ impl Write for AtomicFile {
 
     fn flush(&mut self) -> io::Result<()> {
         self.buffered.flush().map_err(|error| named(&self.path, error))
+    }
+}
+
+/// Deletes the temporary files that a process left when it died. No live one may be writing to the folder.
+pub(crate) fn remove_partial_files(folder: &Path) {
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(PARTIAL_PREFIX.as_bytes()) {
+            // One that stays only takes up room.
+            let _ = std::fs::remove_file(entry.path());
+        }
     }
 }
 

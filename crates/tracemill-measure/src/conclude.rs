@@ -122,7 +122,7 @@ fn add_warnings(report: &mut Report, raised: Vec<Warning>) {
     warnings.extend(report.window.warning(metrics.get("output_token_throughput", Stat::Avg)));
     warnings.extend(tokens.first_chunk_warning(metrics.get("inter_token_latency", Stat::P50)));
     warnings.extend(audit::warmup_failures(report.warmup_requests).filter(|_| report.profiling_ns.is_some()));
-    // What was suspected early is now known for the whole run.
+    // Where both have one code, the whole run knows better than a probe before it.
     let derived = warnings.len();
     for warning in raised {
         if warnings[..derived].iter().all(|known| known.code != warning.code) {

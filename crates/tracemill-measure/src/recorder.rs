@@ -30,6 +30,8 @@ pub struct Recorder {
     dir: PathBuf,
     files: LiveFiles,
     tally: Tally,
+    /// The warnings of the journal, and early doubts, on which the whole run has the last word.
+    warnings: Vec<Warning>,
     last_sync: Instant,
 }
 
@@ -55,6 +57,7 @@ impl Recorder {
             dir: dir.to_owned(),
             files: LiveFiles { journal, records },
             tally: Tally::new(header.clone()),
+            warnings: Vec::new(),
             last_sync: Instant::now(),
         };
         recorder.take_down(Entry::Opened(header));
@@ -82,8 +85,8 @@ impl Recorder {
         let phase = self.tally.current_phase();
         if before < EARLY_CHECK_REQUESTS && phase.counts().succeeded == EARLY_CHECK_REQUESTS {
             for warning in TokenAudit::of(&phase.samples, &phase.prompts).count_warnings() {
-                if self.warnings().iter().all(|known| known.code != warning.code) {
-                    self.take_down(Entry::Warned(warning));
+                if self.warnings.iter().all(|known| known.code != warning.code) {
+                    self.warnings.push(warning);
                 }
             }
         }
@@ -96,7 +99,7 @@ impl Recorder {
 
     /// The warnings so far, the recorder's own among them. The list only grows.
     pub fn warnings(&self) -> &[Warning] {
-        &self.tally.warnings
+        &self.warnings
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
@@ -133,6 +136,9 @@ impl Recorder {
     }
 
     fn take_down(&mut self, entry: Entry) {
+        if let Entry::Warned(warning) = &entry {
+            self.warnings.push(warning.clone());
+        }
         self.files.journal.push(|out| journal::write_frame(out, &entry));
         if let (Some(sample), Entry::Ended(request, exchange)) = (self.tally.absorb(&entry), &entry) {
             self.files.records.push(|out| export::write_line(out, request, exchange, sample));

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
-use crate::atomic::AtomicFile;
+use crate::atomic::{AtomicFile, remove_partial_files};
 use crate::conclude::conclude;
 use crate::export;
 use crate::folder::{self, JOURNAL, RunFile};
@@ -40,6 +40,7 @@ pub fn recover(dir: &Path) -> Result<Report, RecoverError> {
     let (header, mut reader) = open(dir, &journal_path)?;
     let records_path = RunFile::Records.path(dir, &header.info);
     let kept_path = RunFile::RecordsBeforeRecovery.path(dir, &header.info);
+    remove_partial_files(dir);
     // This needs no free space, so the records end in a whole line even if the disk is still full.
     let earlier_lines = drop_partial_line(&records_path).unwrap_or(0);
 

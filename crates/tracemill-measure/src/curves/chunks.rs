@@ -136,3 +136,27 @@ impl ChunkSteps {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_coarser_grid_keeps_the_integral_and_returns_to_zero() {
+        let mut curves = ChunkCurves::default();
+        let rate = Fixed::new(100.0);
+        // A rate of 100 from 1.25 ms to 3 s, which crosses two pages.
+        curves.grid.add(1_250_000, Change { rate, ..Change::default() });
+        curves.grid.add(3_000_000_000, Change { rate: -rate, ..Change::default() });
+        (0..3).for_each(|_| curves.grid.coarsen());
+        let steps = curves.into_steps();
+        assert_eq!(steps.cell_ns(), Some(8_000_000));
+        let (mut level, mut integral) = (Fixed::default(), 0.0);
+        for (_, change) in (0..).map_while(|index| steps.get(index)) {
+            level += change.rate;
+            integral += level.float() * 0.008;
+        }
+        assert_eq!(level, Fixed::default());
+        assert!((integral - 299.875).abs() < 1e-6, "{integral}");
+    }
+}

@@ -1,7 +1,8 @@
 //! The append-only file from which every other file of a run can be rebuilt.
 //!
 //! It opens with a line that gives the format's version. Each entry then follows as a frame: the length of its
-//! payload and a checksum, both 32 bits and little-endian, and the payload.
+//! payload, a checksum of that length and one of the payload, each 32 bits and little-endian, and then the payload.
+//! The first checksum lets a reader find the next frame after a damaged stretch.
 
 mod entry;
 mod field;
@@ -14,9 +15,9 @@ pub(crate) use entry::{Entry, Header, Release};
 
 const MAGIC: &str = "tracemill journal ";
 pub(crate) const VERSION: u32 = 1;
-const FRAME_HEAD_BYTES: usize = 8;
+const FRAME_HEAD_BYTES: usize = 12;
 /// Far above the entry of the longest response that the client accepts. A greater length is damage.
-const MAX_PAYLOAD_BYTES: u64 = 256 << 20;
+const MAX_PAYLOAD_BYTES: usize = 256 << 20;
 
 pub(crate) fn write_opening(out: &mut Vec<u8>) {
     out.extend(format!("{MAGIC}{VERSION}\n").bytes());
@@ -27,12 +28,12 @@ pub(crate) fn write_frame(out: &mut Vec<u8>, entry: &Entry) {
     out.extend([0; FRAME_HEAD_BYTES]);
     entry.encode(out);
     let (head, payload) = out[head..].split_at_mut(FRAME_HEAD_BYTES);
-    head[..4].copy_from_slice(&(payload.len() as u32).to_le_bytes());
-    head[4..].copy_from_slice(&checksum(payload));
+    let length = (payload.len() as u32).to_le_bytes();
+    head.copy_from_slice([length, checksum(&length), checksum(payload)].as_flattened());
 }
 
-fn checksum(payload: &[u8]) -> [u8; 4] {
-    (xxh3_64(payload) as u32).to_le_bytes()
+fn checksum(bytes: &[u8]) -> [u8; 4] {
+    (xxh3_64(bytes) as u32).to_le_bytes()
 }
 
 /// The version that the opening line gives, or `None` if the input is not a journal.
@@ -55,28 +56,33 @@ impl<R: Read> Reader<R> {
         Self { input, buffer: Vec::new(), dropped_bytes: 0 }
     }
 
-    /// The next sound entry. A frame with a wrong checksum is passed over, and a torn one ends the journal.
+    /// The next sound entry. After damage, the search for a head goes on byte by byte.
     pub(crate) fn next_entry(&mut self) -> io::Result<Option<Entry>> {
-        loop {
-            self.fill(FRAME_HEAD_BYTES as u64)?;
-            let Ok([a, b, c, d, expected @ ..]) = <[u8; FRAME_HEAD_BYTES]>::try_from(self.buffer.as_slice()) else {
-                self.dropped_bytes += self.buffer.len() as u64;
-                return Ok(None);
-            };
-            let length = u64::from(u32::from_le_bytes([a, b, c, d]));
-            self.fill(length.min(MAX_PAYLOAD_BYTES))?;
-            if checksum(&self.buffer) == expected
-                && let Some(entry) = Entry::decode(&self.buffer)
+        self.buffer.clear();
+        while self.fill_to(FRAME_HEAD_BYTES)? {
+            let word = |index: usize| self.buffer.as_chunks::<4>().0[index];
+            let (length, expected) = (u32::from_le_bytes(word(0)) as usize, word(2));
+            if checksum(&word(0)) != word(1) {
+                self.buffer.remove(0);
+                self.dropped_bytes += 1;
+                continue;
+            }
+            self.fill_to(FRAME_HEAD_BYTES + length.min(MAX_PAYLOAD_BYTES))?;
+            let payload = &self.buffer[FRAME_HEAD_BYTES..];
+            if checksum(payload) == expected
+                && let Some(entry) = Entry::decode(payload)
             {
                 return Ok(Some(entry));
             }
-            self.dropped_bytes += (FRAME_HEAD_BYTES + self.buffer.len()) as u64;
+            self.dropped_bytes += self.buffer.drain(..).len() as u64;
         }
+        self.dropped_bytes += self.buffer.len() as u64;
+        Ok(None)
     }
 
-    /// Grows the buffer only by what is really there, whatever a damaged length asks for.
-    fn fill(&mut self, bytes: u64) -> io::Result<()> {
-        self.buffer.clear();
-        self.input.by_ref().take(bytes).read_to_end(&mut self.buffer).map(drop)
+    /// Returns false if the input ends first. The buffer grows only by what is really there.
+    fn fill_to(&mut self, bytes: usize) -> io::Result<bool> {
+        self.input.by_ref().take((bytes - self.buffer.len()) as u64).read_to_end(&mut self.buffer)?;
+        Ok(self.buffer.len() == bytes)
     }
 }

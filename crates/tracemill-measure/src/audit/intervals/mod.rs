@@ -178,8 +178,10 @@ fn squared_margin(groups: &[(f64, f64)], (amount, base): (f64, f64)) -> Option<f
     // Groups of unequal size are worth fewer than their number.
     let effective = base * base / groups.iter().map(|(_, base)| base * base).sum::<f64>();
     let shift = |&(own_amount, own_base): &(f64, f64)| (amount - own_amount) / (base - own_base) - amount / base;
-    let variance = groups.iter().map(|group| shift(group).powi(2)).sum::<f64>() * (effective - 1.0) / effective;
-    (effective >= MIN_GROUPS).then(|| variance * student_factor(effective - 1.0).powi(2))
+    let moment = |power: i32| groups.iter().map(|group| shift(group).powi(power)).sum::<f64>();
+    // Where a few groups make most of the variance, as in a tail, it is as uncertain as if there were only those.
+    let freedom = (effective - 1.0).min(moment(2).powi(2) / moment(4)).max(MIN_GROUPS - 1.0);
+    (effective >= MIN_GROUPS).then(|| moment(2) * student_factor(freedom).powi(2))
 }
 
 /// The 97.5th percentile of Student's distribution, by its expansion around the normal one. It is within 0.2% from
@@ -197,13 +199,4 @@ fn student_factor(freedom: f64) -> f64 {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::student_factor;
-
-    #[test]
-    fn students_factor_matches_the_table() {
-        for (freedom, tabled) in [(3.0, 3.182), (4.0, 2.776), (9.0, 2.262), (30.0, 2.042), (1e6, 1.960)] {
-            assert!((student_factor(freedom) / tabled - 1.0).abs() < 0.002, "{freedom} degrees of freedom");
-        }
-    }
-}
+mod tests;
