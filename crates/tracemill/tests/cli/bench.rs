@@ -365,7 +365,7 @@ fn scripted(parts: Vec<String>) -> String {
         for mut peer in listener.incoming().map_while(Result::ok) {
             let _ = peer.read(&mut [0; 1 << 16]);
             for (index, part) in parts.iter().enumerate() {
-                std::thread::sleep(Duration::from_millis(if index > 0 { 300 } else { 0 }));
+                std::thread::sleep(Duration::from_millis(if index > 0 { 1500 } else { 0 }));
                 let _ = peer.write_all(part.as_bytes());
             }
         }
