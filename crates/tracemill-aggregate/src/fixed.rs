@@ -136,8 +136,7 @@ fn validate(run: &FixedRun, fields: &Value, findings: &mut Findings) {
         findings.fail("error_rate", message);
     }
     if count(&fields["total_output_tokens"]) == Some(0) {
-        findings
-            .warn("missing_token_counts", "the run counted no output token; have the server report usage in streams");
+        findings.warn("usage_missing", "the run counted no output token; have the server report usage in streams");
     }
     let mean_prompt = number(&fields["total_input_tokens"]).map(|tokens| tokens / completed as f64);
     if let Some(mean) =

@@ -9,6 +9,9 @@ use tracemill_measure::{PRODUCER, Warning, write_atomic};
 
 use crate::numbers::extend;
 
+const BLOCK_VERSION: u32 = 1;
+const INCOMPLETE: &str = "incomplete_run";
+
 #[derive(Debug)]
 pub struct Aggregate {
     pub row: Value,
@@ -47,13 +50,22 @@ pub(crate) struct Findings {
     pub cut_short: Option<String>,
     /// Unknown unless the client measured itself.
     client_bound: Option<bool>,
+    /// The verdict of a complete run that judged itself failed.
+    own_failure: Option<String>,
     /// The parts of the run's own `tracemill` block that travel with the row.
     carried: Vec<(&'static str, Value)>,
 }
 
 impl Findings {
+    /// Says nothing that the run has already said.
     pub(crate) fn warn(&mut self, code: &str, message: impl Into<String>) {
-        self.warnings.push(Warning::new(code, message));
+        if !self.has_warned(code) {
+            self.warnings.push(Warning::new(code, message));
+        }
+    }
+
+    pub(crate) fn has_warned(&self, code: &str) -> bool {
+        self.warnings.iter().any(|warning| warning.code == code)
     }
 
     pub(crate) fn fail(&mut self, code: &str, message: impl Into<String>) {
@@ -64,8 +76,10 @@ impl Findings {
     pub(crate) fn adopt(&mut self, block: &Value) {
         self.is_simulated |= block["simulated"] == true;
         self.client_bound = block["client_bound"].as_bool();
-        if block["complete"] == false {
-            self.cut_short = Some("it did not reach its end".to_owned());
+        if block["incomplete"] == true {
+            self.cut_short = Some(block["stop_reason"].as_str().unwrap_or("it did not reach its end").to_owned());
+        } else if block["succeeded"] == false {
+            self.own_failure = Some(block["verdict"].as_str().unwrap_or("no reason given").to_owned());
         }
         self.warnings.extend(block["warnings"].as_array().into_iter().flatten().flat_map(Warning::deserialize));
         let carried = ["intervals"].map(|key| (key, block[key].clone()));
@@ -81,11 +95,15 @@ impl Findings {
                 None => row["warnings"] = json!([caveat]),
             }
         }
+        if let Some(verdict) = self.own_failure.take().filter(|_| self.failures.is_empty()) {
+            self.fail("run_failed", format!("the run judged itself failed ({verdict}); see its warnings"));
+        }
         row["tracemill"] = json!({
+        "schema_version": BLOCK_VERSION,
             "producer": PRODUCER,
             "valid": self.failures.is_empty(),
             "simulated": self.is_simulated,
-            "complete": self.cut_short.is_none(),
+            "incomplete": self.cut_short.is_some(),
             "client_bound": self.client_bound,
             "failures": self.failures,
             "warnings": self.warnings,
@@ -104,14 +122,14 @@ impl Findings {
         let caveats = [
             ("simulated", self.is_simulated.then(|| simulated.to_owned())),
             ("client_bound", (self.client_bound == Some(true)).then(|| client_bound.to_owned())),
-            ("incomplete", self.cut_short.as_ref().map(incomplete)),
+            (INCOMPLETE, self.cut_short.as_ref().map(incomplete)),
         ];
         let mut messages = Vec::new();
         for (code, message) in caveats.into_iter().filter_map(|(code, message)| Some((code, message?))) {
             let own = self.warnings.iter().position(|warning| warning.code == code).map(|at| self.warnings.remove(at));
             let caveat = own.unwrap_or_else(|| Warning::new(code, message));
             messages.push(caveat.message.clone());
-            if code == "incomplete" { &mut self.failures } else { &mut self.warnings }.push(caveat);
+            if code == INCOMPLETE { &mut self.failures } else { &mut self.warnings }.push(caveat);
         }
         messages
     }

@@ -68,8 +68,12 @@ fn time_zone(
     Ok(Some(TimeZone::fixed(stated)))
 }
 
-/// The phase's start is in local time, and its first request, a moment later, in Unix time.
+/// tracemill states it. In the harness's files the phase's start is in local time, and its first request,
+/// a moment later, in Unix time.
 fn implied_offset(summary: &Value, records: &Records) -> Option<Offset> {
+    if let Some(seconds) = summary["tracemill"]["utc_offset_seconds"].as_i64() {
+        return Offset::from_seconds(seconds.try_into().ok()?).ok();
+    }
     let text = summary["start_time"].as_str().filter(|text| text.parse::<jiff::Timestamp>().is_err())?;
     let as_if_utc = Offset::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok()?;
     let seconds = as_if_utc.as_second() as f64 - records.span_ns()?.0 as f64 / 1e9;

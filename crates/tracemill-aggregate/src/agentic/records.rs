@@ -201,7 +201,12 @@ fn parse(text: &[u8], corpus: &Corpus) -> Result<Option<Parsed>, Fault> {
     if text.trim_ascii().is_empty() {
         return Ok(None);
     }
-    let line: Line = serde_json::from_slice(text.trim_ascii_end()).map_err(|error| match error.is_eof() {
+    let text = text.trim_ascii_end();
+    // A cut after a decimal point is reported as a bad number.
+    let is_cut = |error: &serde_json::Error| {
+        error.is_eof() || (error.is_syntax() && error.column() >= text.len() && !text.ends_with(b"}"))
+    };
+    let line: Line = serde_json::from_slice(text).map_err(|error| match is_cut(&error) {
         true => Fault::Cut,
         false => Fault::Wrong(error.to_string().replace(" at line 1 column ", " at column ")),
     })?;

@@ -12,6 +12,9 @@ use crate::numbers::{count, number};
 use crate::outcome::Findings;
 use crate::server::Metrics;
 
+/// The harness does not measure its own lag. This is its limit for late sends in replays with a fixed schedule.
+const MAX_SEND_DELAY_MS: f64 = 500.0;
+
 /// Null if it cannot be read. The records still give a row then, but the run fails.
 pub(super) fn read_summary(path: &Path, findings: &mut Findings) -> Value {
     match read_json::<Map<String, Value>>(path) {
@@ -52,7 +55,7 @@ pub(super) fn judge(run: &AgenticRun, summary: &Value, records: &Records, metric
     findings.adopt(&summary["tracemill"]);
     findings.is_simulated |= metrics.has_prefix("tracemill:simulated");
     if summary["was_cancelled"] == true {
-        findings.cut_short = Some("it was interrupted or aborted".to_owned());
+        findings.cut_short.get_or_insert("it was interrupted or aborted".to_owned());
     } else if records.is_torn {
         findings.cut_short = Some("its last record stops halfway and was dropped".to_owned());
     }
@@ -63,12 +66,20 @@ pub(super) fn judge(run: &AgenticRun, summary: &Value, records: &Records, metric
         let message = format!("no server metric starts with {prefix:?}; give the workers' pages with --server-metrics");
         findings.fail("required_metric_missing", message);
     }
-    if summary["metadata"]["submission_valid"] == false {
-        let reasons = summary["metadata"]["submission_invalid_reasons"].as_array().into_iter().flatten();
-        let reasons = reasons.filter_map(Value::as_str).collect::<Vec<_>>().join(", ");
+    let reasons = summary["metadata"]["submission_invalid_reasons"].as_array().into_iter().flatten();
+    let is_news = |reason: &&str| *reason != "run_cancelled" && !findings.has_warned(reason);
+    let reasons = reasons.filter_map(Value::as_str).filter(is_news).collect::<Vec<_>>().join(", ");
+    if !reasons.is_empty() {
         let message =
             format!("the run broke its scenario's rules ({reasons}); do not compare it with runs that kept them");
         findings.warn("scenario_invalid", message);
+    }
+    let delay = number(&summary["credit_to_start_latency"]["p99"]).filter(|_| summary["tracemill"].is_null());
+    if let Some(delay) = delay.filter(|&delay| delay > MAX_SEND_DELAY_MS) {
+        let message = format!(
+            "1% of the requests left {delay:.0} ms late or more, so the harness was overloaded; give it more workers"
+        );
+        findings.warn("client_lag", message);
     }
     let uncounted = records.without_token_counts();
     if uncounted > 0 {
@@ -76,7 +87,7 @@ pub(super) fn judge(run: &AgenticRun, summary: &Value, records: &Records, metric
             "{uncounted} successful request(s) have no token counts, so the throughput is too low; \
              have the server report usage in streams"
         );
-        findings.warn("missing_token_counts", message);
+        findings.warn("usage_missing", message);
     }
 }
 

@@ -61,7 +61,7 @@ pub(crate) fn report(
         fields["warnings"] = json!(["server_metrics_export.json missing or empty"]);
         let message = "the run has no server metrics, so the row has no cache hit rate or KV use; \
                        turn the server's metrics on and run again to get them";
-        findings.warn("no_server_metrics", message);
+        findings.warn("server_metrics_unavailable", message);
     } else if upstreams.is_none() {
         let message = "the server's metrics are of no known engine, so the row has no cache hit rate or KV use; \
                        give the workers' pages with --server-metrics";

@@ -1,0 +1,157 @@
+use serde_json::{Value, json};
+use tracemill_workload::hub::Hub;
+
+use crate::support::{Made, RECORDS, SUMMARY, assert_fields, codes, record, utf16};
+
+#[test]
+fn a_sound_run_gives_its_figures_and_no_finding() {
+    let made = Made::new();
+    made.patch(SUMMARY, json!({"theoretical_prefix_cache_hit": {"unit": "%", "avg": 1.0, "sum": 3, "count": 4}}));
+    let aggregate = made.agentic();
+    assert_eq!((aggregate.failures, aggregate.warnings), (vec![], vec![]));
+    assert_fields(&aggregate.row, json!({"model": "org/m", "conc": 4, "tracemill.valid": true}));
+    assert_fields(
+        &aggregate.row["request_metrics"],
+        json!({
+            "latency.itl": {"mean": 0.02, "p50": 0.02, "p75": 0.025, "p90": 0.028, "p95": 0.029, "std": 0.01},
+            "latency.intvty": {"mean": 50, "p50": 50, "p75": 40, "p90": 35.71429, "p95": 34.48276, "std": 33.33333},
+            "latency.e2e_norm_intvty.mean": 16.66667,
+            "latency.full_response_itl": {},
+            "throughput.duration_seconds": 10,
+            "throughput.per_gpu": {"total_tput_tps": 110, "output_tput_tps": 10, "input_tput_tps": 100},
+            "qps.samples": 6,
+            "qps.mean": 0.16667,
+            "cache.theoretical_cache_hit_rate": 0.75,
+        }),
+    );
+}
+
+#[test]
+fn warmup_and_failed_lines_are_counted_and_dropped() {
+    let made = Made::new();
+    let failed =
+        |phase: &str, error: Value| json!({"metadata": {"benchmark_phase": phase}, "metrics": {}, "error": error});
+    let (mut unphased, mut blank_error) = (record(0, 100, 0.0), record(0, 600, 5.0));
+    unphased["metadata"]["benchmark_phase"] = Value::Null;
+    blank_error["error"] = json!({});
+    made.write_records(&[
+        unphased,
+        blank_error,
+        failed("settling", Value::Null),
+        failed("warmup", json!({"type": "Timeout", "code": 504})),
+        failed("profiling", json!({"type": "", "code": 500})),
+        failed("profiling", json!({"message": "reset: by peer"})),
+        failed("profiling", json!("reset\nagain")),
+    ]);
+    made.patch(
+        SUMMARY,
+        json!({"skipped_context_overflow_count": {"avg": 2.0}, "tracemill": {"requests": {"unfinished": 3}}}),
+    );
+    assert_fields(
+        &made.agentic().row,
+        json!({
+            "num_requests_total": 7,
+            "request_accounting": {
+                "records_total": 7, "records_profiled": 2, "records_dropped_total": 5, "records_warmup_dropped": 2,
+                "records_error_dropped": 4, "error_categories": {"Timeout": 1, "500": 1, "reset": 2},
+            },
+            "request_metrics.latency.itl.mean": 0.005,
+            "request_metrics.qps": {"window_seconds": 1, "samples": 0, "mean": 4},
+            "tracemill.requests": {"sent": 10, "succeeded": 2, "failed": 3, "overflowed": 2, "unfinished": 3},
+            "tracemill.success_rate": 0.2,
+        }),
+    );
+}
+
+#[test]
+fn a_subagents_expected_length_is_upstreams_and_the_requested_one_stands_beside_it() {
+    let mut made = Made::new();
+    let request = |out: u32| json!({"t": 0, "type": "s", "model": "m", "in": 64, "out": out, "hash_ids": [1]});
+    let child = json!({"t": 0, "type": "subagent", "agent_id": "a", "subagent_type": "x", "status": "completed",
+                       "models": ["m"], "requests": [request(1), request(125)]});
+    let trace = json!({"id": "t", "models": ["m"], "block_size": 64, "hash_id_scope": "local",
+                       "requests": [request(7), child, request(900)]});
+    made.write("hub/datasets--org--corpus/refs/main", "abc");
+    made.write("hub/datasets--org--corpus/snapshots/abc/traces.jsonl", trace.to_string());
+    let variables = [("HF_HUB_CACHE", made.path("hub").display().to_string()), ("HF_HUB_OFFLINE", "1".to_owned())];
+    let variable = |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.clone());
+    made.agentic.hub = Some(Hub::from_variables(&variable));
+    let mut turn = record(0, 1000, 1.0);
+    turn["metadata"]["conversation_id"] = "t::sa:a".into();
+    turn["metadata"]["turn_index"] = 1.into();
+    turn["metrics"]["osl_mismatch_diff_pct"] = json!({"value": -20.0, "unit": "%"});
+    made.write_records(&[turn]);
+    made.patch(SUMMARY, json!({"metadata": {"dataset": {"hf_dataset_name": "org/corpus"}}}));
+    assert_fields(
+        &made.agentic().row,
+        json!({
+            "dataset.hf_dataset_name": "org/corpus",
+            "request_metrics.tokens.output_expected.mean": 900,
+            "tracemill.output_requested.mean": 125,
+        }),
+    );
+    made.patch(SUMMARY, json!({"metadata": {"dataset": {"hf_dataset_name": "org/uncached"}}}));
+    assert_fields(&made.agentic().row, json!({"request_metrics.tokens.output_expected": {}}));
+}
+
+#[test]
+fn records_read_the_same_however_they_were_saved() {
+    let made = Made::new();
+    let (clean, text) = (made.agentic().row, fs_err::read_to_string(made.path(RECORDS)).unwrap());
+    let spelled = text.replace(":1000,", ":\"1000\",").replace(":100,", ":100.0,");
+    for saved in [utf16(&text), format!("\u{feff}\r\n{}", text.replace('\n', "\r\n\r\n")).into(), spelled.trim().into()]
+    {
+        made.write(RECORDS, saved);
+        assert_eq!(made.agentic().row, clean);
+    }
+}
+
+#[test]
+fn a_bad_record_is_named_with_its_line_and_cause() {
+    let made = Made::new();
+    let good = record(0, 1000, 1.0).to_string();
+    for (bad, expected) in [
+        (good[..40].to_owned(), "jsonl:3: the record stops halfway"),
+        ("nonsense".to_owned(), "jsonl:3: expected"),
+        ("{\"id\": 1}".to_owned(), "jsonl:3: this is no request record"),
+        (good.replace("\"ms\"", "\"sec\""), "jsonl:3: a time is in \"sec\""),
+        (good.replace(":1000,", ":\"1,000\","), "jsonl:3: \"1,000\" is not a number"),
+        (good.replace(":1000,", ":-1,"), "jsonl:3: -1 is not a number of tokens"),
+        (good.replace("1800000000000000000", "1800000000"), "more than 31 days apart"),
+    ] {
+        made.write(RECORDS, format!("{good}\n\n{bad}\n{good}\n"));
+        let error = made.try_agentic().unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_torn_last_record_is_dropped_and_fails_the_run() {
+    let made = Made::new();
+    let text = fs_err::read_to_string(made.path(RECORDS)).unwrap();
+    let last = record(0, 1000, 1.5).to_string();
+    for cut in 1..last.len() {
+        made.write(RECORDS, format!("{text}{}", &last[..cut]));
+        let aggregate = made.try_agentic().unwrap();
+        assert_eq!(
+            (codes(&aggregate.failures), &aggregate.row["num_requests_total"]),
+            (vec!["incomplete_run"], &json!(2))
+        );
+    }
+}
+
+#[test]
+fn the_artifacts_are_found_a_level_deeper_or_by_their_own_folder() {
+    let mut made = Made::new();
+    made.write("server.log", "GPU KV cache size: 5 tokens");
+    let usual = made.agentic().row;
+    made.agentic.dir = made.path("aiperf_artifacts");
+    assert_eq!(made.agentic().row, usual);
+    fs_err::rename(made.path("aiperf_artifacts"), made.path("b")).unwrap();
+    made.write("aiperf_artifacts/c/profile_export.jsonl", "");
+    fs_err::rename(made.path("b"), made.path("aiperf_artifacts/b")).unwrap();
+    made.agentic.dir.pop();
+    assert_eq!(made.agentic().row, usual);
+    made.agentic.dir.push("nowhere");
+    assert!(made.try_agentic().unwrap_err().to_string().contains("there is no profile_export.jsonl"));
+}
