@@ -120,10 +120,12 @@ pub struct BranchStats {
     pub children_truncated: u64,
     /// Spawned with an offset.
     pub children_delayed: u64,
+    /// Roots that came to a join before its children had ended.
     pub parents_suspended: u64,
+    /// Those of them that sent the join turn.
     pub parents_resumed: u64,
     /// Always 0: a failed child never ends its root.
     pub parents_failed_due_to_child_error: u64,
-    /// Roots still suspended when the sending stopped.
+    /// Suspended roots that never sent the join turn.
     pub joins_suppressed: u64,
 }

@@ -43,7 +43,7 @@ pub(crate) struct Play {
     pub in_flight: u32,
     /// When the trace idle guard steps in.
     pub idle_deadline: Option<Duration>,
-    /// The root's next turn is a join that still waits for children.
+    /// The root's next turn is a join that has had to wait for children.
     pub suspended: bool,
 }
 

@@ -166,7 +166,7 @@ impl Scheduler {
                 let wait = offset(&self.plays[lane as usize], stream).saturating_sub(least);
                 self.make_due(Slot { lane, stream }, wait);
             }
-            self.track_join(lane);
+            self.note_suspension(lane);
             self.arm_idle_guard(lane);
             self.release(lane);
         }

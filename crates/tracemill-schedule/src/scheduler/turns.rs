@@ -62,6 +62,9 @@ impl Scheduler {
         self.disarm_idle_guard(slot.lane);
         let play = &mut self.plays[slot.lane as usize];
         play.in_flight += 1;
+        if slot.stream == ROOT && std::mem::take(&mut play.suspended) {
+            self.branch_stats.parents_resumed += 1;
+        }
         let cursor = &mut play.streams[slot.stream as usize];
         cursor.state = State::InFlight;
         let turn = cursor.next_turn;
@@ -135,8 +138,8 @@ impl Scheduler {
             }
         }
 
-        if self.stage == Stage::Profiling {
-            self.track_join(lane);
+        if is_measured {
+            self.note_suspension(lane);
         }
         if self.plays[lane as usize].open == 0 && self.stage != Stage::Drain {
             self.plays[lane as usize] = self.next_play();
@@ -145,11 +148,11 @@ impl Scheduler {
         self.release(lane);
     }
 
-    pub(super) fn track_join(&mut self, lane: u32) {
+    pub(super) fn note_suspension(&mut self, lane: u32) {
         let play = &mut self.plays[lane as usize];
-        let suspended = play.awaits_join(&self.traces[play.trace as usize], ROOT);
-        self.branch_stats.parents_suspended += u64::from(suspended && !play.suspended);
-        self.branch_stats.parents_resumed += u64::from(!suspended && play.suspended);
-        play.suspended = suspended;
+        if !play.suspended && play.awaits_join(&self.traces[play.trace as usize], ROOT) {
+            play.suspended = true;
+            self.branch_stats.parents_suspended += 1;
+        }
     }
 }

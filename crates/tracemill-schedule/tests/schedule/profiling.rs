@@ -127,11 +127,13 @@ fn the_phase_lasts_its_duration_even_if_nothing_more_is_due() {
 }
 
 #[test]
-fn a_join_that_opens_during_the_drain_is_suppressed() {
-    let traces = [trace([root(0.0), agent(1.0, 3.0, &[2.0]), root(4.0)])];
-    let run = replay_with(&traces, lasting(5.0), &[("a0", after(9.0))]);
-    let BranchStats { children_delayed, parents_suspended, parents_resumed, joins_suppressed, .. } = run.stats;
-    assert_eq!((children_delayed, parents_suspended, parents_resumed, joins_suppressed), (1, 1, 0, 1));
+fn a_join_turn_that_is_never_sent_counts_as_suppressed() {
+    let traces = [trace([root(0.0), agent(1.0, 3.0, &[2.0]), root(8.0)])];
+    for child_seconds in [1.0, 9.0] {
+        let run = replay_with(&traces, lasting(5.0), &[("a0", after(child_seconds))]);
+        let BranchStats { children_delayed, parents_suspended, parents_resumed, joins_suppressed, .. } = run.stats;
+        assert_eq!((children_delayed, parents_suspended, parents_resumed, joins_suppressed), (1, 1, 0, 1));
+    }
 }
 
 #[test]
