@@ -18,6 +18,8 @@ pub struct Deployment {
     pub spec_decoding: String,
     pub disaggregated: bool,
     pub topology: Topology,
+    /// Nobody stated the topology, which is a default.
+    pub is_topology_assumed: bool,
     pub router: Option<Component>,
     pub kv_p2p_transfer: Option<String>,
 }
@@ -199,6 +201,11 @@ impl Deployment {
                  {actual}; use tracemill.per_gpu, or give the data-parallel size"
             );
             warnings.push(Warning::new("gpu_count", message));
+        }
+        if self.is_topology_assumed {
+            let message =
+                "no TP size was given, so the per-GPU rates assume one GPU; give the server's with TP or --tp";
+            warnings.push(Warning::new("gpu_count_assumed", message));
         }
         let names = [
             ("hw", &self.hardware),

@@ -23,6 +23,7 @@ struct Endpoint {
     failures: u64,
     last_fault: Option<Fault>,
     is_failing: bool,
+    fallen: Option<String>,
     skipped: Skipped,
 }
 
@@ -41,6 +42,7 @@ impl Health {
                 endpoint.scrapes += 1;
                 endpoint.has_metrics |= !scrape.columns.is_empty();
                 endpoint.is_failing = false;
+                endpoint.fallen = endpoint.fallen.take().or_else(|| scrape.fallen.clone());
                 endpoint.skipped.not_finite += scrape.skipped.not_finite;
                 endpoint.skipped.malformed += scrape.skipped.malformed;
                 endpoint.skipped.past_limits += scrape.skipped.past_limits;
@@ -73,30 +75,44 @@ impl Health {
 }
 
 impl Endpoint {
+    /// Has the code of the gravest trouble, and tells of each.
     fn warning(&self) -> Option<Warning> {
-        let Self { url, failures, .. } = self;
-        let skipped = (!self.skipped.is_nothing()).then(|| describe_skipped(&self.skipped));
         if !self.has_metrics {
-            let (cause, step) = match &self.last_fault {
-                _ if self.scrapes > 0 => ("its page holds none".to_owned(), TURN_ON),
-                Some(fault) => explain(fault),
-                None => explain(&Fault::Unanswered("it did not answer".to_owned())),
-            };
-            let other_step = match self.named_by_user {
-                true => "correct --server-metrics",
-                false => "name the right page with --server-metrics, or pass --no-server-metrics",
-            };
-            let message = format!("no server metrics came from {url}: {cause}; {step}, or {other_step}");
-            return Some(Warning::new("server_metrics_unavailable", message));
+            return Some(Warning::new("server_metrics_unavailable", self.describe_absence()));
         }
-        let Some((cause, step)) = self.last_fault.as_ref().map(explain) else {
-            return skipped.map(|skipped| Warning::new("server_metrics_skipped", format!("{url}: {skipped}")));
+        let fallen = self.fallen.as_ref().map(|name| {
+            format!(
+                "{name:.200} fell, so totals are too low; check whether the server restarted, \
+             and scrape each worker rather than a load balancer"
+            )
+        });
+        let troubles = [
+            ("server_metrics_reset", fallen),
+            ("server_metrics_gaps", self.last_fault.as_ref().map(|fault| self.describe_gaps(fault))),
+            ("server_metrics_skipped", (!self.skipped.is_nothing()).then(|| describe_skipped(&self.skipped))),
+        ];
+        let (codes, texts): (Vec<_>, Vec<_>) =
+            troubles.into_iter().filter_map(|(code, text)| Some((code, text?))).unzip();
+        Some(Warning::new(codes.first()?, format!("server metrics of {}: {}", self.url, texts.join(". Also, "))))
+    }
+
+    fn describe_absence(&self) -> String {
+        let (cause, step) = match &self.last_fault {
+            _ if self.scrapes > 0 => ("its page holds none".to_owned(), TURN_ON),
+            Some(fault) => explain(fault),
+            None => explain(&Fault::Unanswered("it did not answer".to_owned())),
         };
-        let effect = if self.is_failing { "Its totals end before the run does" } else { "Its time slices have gaps" };
-        let attempts = self.scrapes + failures;
-        let also = skipped.map(|skipped| format!(". Also, {skipped}")).unwrap_or_default();
-        let message = format!("{failures} of {attempts} scrapes of {url} failed: {cause}. {effect}; {step}{also}");
-        Some(Warning::new("server_metrics_gaps", message))
+        let other_step = match self.named_by_user {
+            true => "correct --server-metrics",
+            false => "name the right page with --server-metrics, or pass --no-server-metrics",
+        };
+        format!("no server metrics came from {}: {cause}; {step}, or {other_step}", self.url)
+    }
+
+    fn describe_gaps(&self, fault: &Fault) -> String {
+        let (cause, step) = explain(fault);
+        let effect = if self.is_failing { "totals end before the run does" } else { "time slices have gaps" };
+        format!("{} of {} scrapes failed ({cause}), so {effect}; {step}", self.failures, self.scrapes + self.failures)
     }
 }
 

@@ -47,6 +47,9 @@ pub(crate) struct Scrape {
     pub columns: Vec<Column>,
     #[serde(default, skip_serializing_if = "Skipped::is_nothing")]
     pub skipped: Skipped,
+    /// The name of a counter that is lower than it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallen: Option<String>,
     /// The columns that differ from the endpoint's previous scrape.
     #[serde(skip)]
     pub changes: Vec<u8>,

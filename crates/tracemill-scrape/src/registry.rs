@@ -23,6 +23,8 @@ pub(crate) struct Registry {
     label_names: FxHashSet<String>,
     text_bytes: usize,
     previous: Vec<f64>,
+    /// The last value that each column had, for those that must never fall.
+    floors: Vec<Option<f64>>,
 }
 
 enum LeftOut {
@@ -44,6 +46,12 @@ impl Registry {
                     current.resize(self.by_meaning.len(), ABSENT);
                     if sample.value.is_finite() {
                         current[column] = sample.value;
+                        if self.floors[column]
+                            .as_mut()
+                            .is_some_and(|floor| std::mem::replace(floor, sample.value) > sample.value)
+                        {
+                            scrape.fallen.get_or_insert_with(|| sample.name().to_owned());
+                        }
                     } else {
                         scrape.skipped.not_finite += 1;
                     }
@@ -95,6 +103,9 @@ impl Registry {
         let number = *self.by_meaning.entry(column).or_insert_with_key(|column| {
             scrape.columns.push(column.clone());
             self.family_sizes[family] += 1;
+            // llama.cpp also declares averages as counters, but gives them no such suffix.
+            let only_rises = column.part == Part::Count || (kind == Kind::Counter && sample.name().ends_with("_total"));
+            self.floors.push(only_rises.then_some(f64::MIN));
             next
         });
         self.text_bytes += sample.series.len();

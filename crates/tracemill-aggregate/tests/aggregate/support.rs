@@ -53,6 +53,7 @@ pub(crate) fn one_node(pool: Pool) -> Deployment {
         spec_decoding: "none".into(),
         disaggregated: false,
         topology: Topology::SingleNode(pool),
+        is_topology_assumed: false,
         router: None,
         kv_p2p_transfer: None,
     }

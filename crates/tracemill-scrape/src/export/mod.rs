@@ -28,7 +28,7 @@ pub fn export(
     warmup_ns: Option<(u64, u64)>,
     profiling_ns: Option<(u64, u64)>,
 ) -> io::Result<Vec<Warning>> {
-    let Some((history, mut warnings)) = History::read(dir)? else { return Ok(Vec::new()) };
+    let Some((history, warnings)) = History::read(dir)? else { return Ok(Vec::new()) };
     if history.metrics.is_empty() {
         return Ok(warnings);
     }
@@ -40,17 +40,5 @@ pub fn export(
         Ok(())
     })?;
     write_atomic(&dir.join(format!("{stem}.csv")), |out| table::write(out, &rows, &info.benchmark_id))?;
-
-    let reset: Vec<_> = rows.iter().filter(|row| row.stats.was_reset).collect();
-    if let Some(first) = reset.first() {
-        let message = format!(
-            "counters fell during profiling in {} series, such as {} at {}, so their totals are too low; \
-             check whether the server restarted, and scrape each worker rather than a load balancer",
-            reset.len(),
-            first.name,
-            first.url
-        );
-        warnings.push(Warning::new("server_metrics_reset", message));
-    }
     Ok(warnings)
 }

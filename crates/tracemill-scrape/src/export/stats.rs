@@ -41,7 +41,6 @@ pub(super) struct Stats {
     pub values: Vec<f64>,
     /// The increase of each cumulative count, by its upper bound. Empty after a reset.
     pub buckets: Vec<(String, u64)>,
-    pub was_reset: bool,
 }
 
 pub(super) enum SliceStats<'a> {
@@ -139,12 +138,10 @@ impl<'a> Series<'a> {
             Kind::Gauge | Kind::Unknown => self.gauge_stats(),
         };
         let buckets = if self.has_sound_buckets() { self.buckets.as_slice() } else { &[] };
-        let scrapes = [self.samples.baseline].into_iter().chain(self.samples.scrapes.iter().copied());
+
         Stats {
             values,
             buckets: buckets.iter().map(|bucket| (bucket.bound_text.to_owned(), bucket.increase as u64)).collect(),
-            was_reset: matches!(self.kind, Kind::Counter | Kind::Histogram)
-                && !scrapes.map(|scrape| self.values[scrape]).is_sorted(),
         }
     }
 

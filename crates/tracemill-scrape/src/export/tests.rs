@@ -149,8 +149,10 @@ fn names_follow_upstream_and_none_is_lost_to_a_clash() {
 #[test]
 fn a_restarted_server_is_reported() {
     let mut run = Run::new(1);
-    for (at_ms, value) in [(1000, 50), (2000, 80), (3000, 10), (4000, 60)] {
-        run.scrape(0, at_ms, &counter(value));
+    for (at_ms, page) in
+        [(1000, counter(50)), (2000, counter(80)), (2500, String::new()), (3000, counter(10)), (4000, counter(60))]
+    {
+        run.scrape(0, at_ms, &page);
     }
     assert_eq!(codes(&run.write(None, Some((1000, 4000)))), ["server_metrics_reset"]);
     let series = &run.json()["metrics"]["c"]["series"][0];

@@ -127,7 +127,7 @@ fn an_outage_is_one_warning_and_loses_no_count() {
     });
     let run = Run::of(vec![flaky], FAST, |_, _| wait_until(|| requests.load(SeqCst) > 5));
     assert_eq!(run.warnings.len(), 1);
-    assert!(run.warnings[0].message.starts_with("3 of "), "{:?}", run.warnings);
+    assert!(run.warnings[0].message.contains(": 3 of "), "{:?}", run.warnings);
     export(run.dir.path(), &RunInfo::default(), None, Some((0, u64::MAX))).unwrap();
     assert_eq!(run.json()["metrics"]["tokens"]["series"][0]["stats"]["total"], 40.0);
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde_json::Value;
-use tracemill_aggregate::{Aggregate, Topology};
+use tracemill_aggregate::Aggregate;
 
 use self::variables::Declared;
 use crate::exit::{Failure, Outcome};
@@ -69,11 +69,6 @@ pub(crate) fn run(args: Args) -> Outcome {
     let (aggregate, path) = match args.kind {
         Kind::Agentic { dir, given } => {
             let (run, path) = settings::agentic(&given.0, dir)?;
-            if matches!(run.deployment.topology, Topology::SingleNode(_)) && !settings::has_gpu_count(&given.0) {
-                terminal::warn(
-                    "TP (--tp) is not set, so the per-GPU rates assume one GPU; set it to the server's size",
-                );
-            }
             let loading = Loading::new();
             (tracemill_aggregate::agentic(&run, &|notice| loading.show(notice))?, path)
         }

@@ -51,12 +51,12 @@ macro_rules! role {
             &[
                 (concat!($role, "_NUM_WORKERS"), "Number of workers"),
                 (concat!($role, "_TP"), "Like --tp, for each worker"),
-                (concat!($role, "_PP_SIZE"), ""),
-                (concat!($role, "_PCP_SIZE"), ""),
-                (concat!($role, "_DCP_SIZE"), ""),
-                (concat!($role, "_EP"), ""),
-                (concat!($role, "_DP_SIZE"), ""),
-                (concat!($role, "_DP_ATTN"), "?"),
+                (concat!($role, "_PP_SIZE"), "Like --pp-size"),
+                (concat!($role, "_PCP_SIZE"), "Like --pcp-size"),
+                (concat!($role, "_DCP_SIZE"), "Like --dcp-size"),
+                (concat!($role, "_EP"), "Like --ep-size"),
+                (concat!($role, "_DP_SIZE"), "Like --dp-size"),
+                (concat!($role, "_DP_ATTN"), "Like --dp-attention?"),
                 (concat!($role, "_GPUS"), "The role's GPUs, if the sizes do not tell them"),
                 (concat!($role, "_HARDWARE"), "Give it for both roles or for neither"),
             ],
@@ -84,7 +84,7 @@ impl Table for Agentic {
                 ("RESULT_DIR", "The run's folder [default: results]"),
                 ("RESULT_FILENAME", "The row goes to this name plus .json (required)"),
                 ("AGENTIC_OUTPUT_DIR", "Folder for the row [default: .]"),
-                ("MODEL", "[default: the run's]"),
+                ("MODEL", "Full name of the model [default: the run's]"),
                 ("CONC", "Concurrency [default: the run's]"),
                 ("KV_OFFLOADING", "none, or a tier such as dram (required)"),
                 ("KV_OFFLOAD_BACKEND", "Such as lmcache"),
@@ -164,7 +164,7 @@ pub(super) fn agentic(given: &Variables, dir: Option<PathBuf>) -> Result<(Agenti
 pub(super) fn fixed(given: &Variables, file: Option<PathBuf>) -> Result<(FixedRun, PathBuf)> {
     let mut required = vec!["RUNNER_TYPE", "MODEL_PREFIX", "FRAMEWORK", "PRECISION", "ISL", "OSL"];
     required.extend(file.is_none().then_some("RESULT_FILENAME"));
-    required.extend((given.switch("IS_MULTINODE")? != Some(true) && given.text("NUM_GPUS").is_none()).then_some("TP"));
+    required.extend((given.switch("IS_MULTINODE")? != Some(true) && !has_gpu_count(given)).then_some("TP"));
     given.require(&required, "a fixed-length row")?;
     let result = file.unwrap_or_else(|| result_file(given).into());
     let row = result.with_file_name(format!("agg_{}", result.file_name().unwrap_or_default().to_string_lossy()));
@@ -199,6 +199,7 @@ fn demand(given: &Variables) -> Result<Demand> {
 
 fn deployment(given: &Variables) -> Result<Deployment> {
     let disaggregated = given.switch("DISAGG")?.unwrap_or(false);
+    let topology = topology(given, disaggregated)?;
     Ok(Deployment {
         hardware: given.text_or("RUNNER_TYPE", ""),
         image: given.text_or("IMAGE", ""),
@@ -208,7 +209,8 @@ fn deployment(given: &Variables) -> Result<Deployment> {
         precision: given.text_or("PRECISION", ""),
         spec_decoding: given.text_or("SPEC_DECODING", "none"),
         disaggregated,
-        topology: topology(given, disaggregated)?,
+        is_topology_assumed: matches!(topology, Topology::SingleNode(_)) && !has_gpu_count(given),
+        topology,
         router: component(given, "ROUTER_METADATA", true)?,
         kv_p2p_transfer: given.text("KV_P2P_TRANSFER"),
     })
@@ -236,8 +238,8 @@ fn topology(given: &Variables, disaggregated: bool) -> Result<Topology> {
 }
 
 /// Whether anything says how many GPUs a single node used.
-pub(super) fn has_gpu_count(given: &Variables) -> bool {
-    ["TP", "NUM_GPUS", "DP_SIZE", "PP_SIZE"].iter().any(|name| given.text(name).is_some())
+fn has_gpu_count(given: &Variables) -> bool {
+    ["TP", "DP_SIZE", "NUM_GPUS"].iter().any(|name| given.text(name).is_some())
 }
 
 /// Three names differ between one node and a role.
