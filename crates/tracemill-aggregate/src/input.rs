@@ -5,6 +5,7 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
+use serde_json::error::Category;
 
 /// Bad input. The message has the place, the cause and the next step.
 #[derive(Debug, thiserror::Error)]
@@ -30,5 +31,13 @@ pub(crate) fn open_text(path: &Path) -> Result<BufReader<impl std::io::Read + us
 
 /// Parses while it reads, so the parts that `T` ignores take no memory.
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    serde_json::from_reader(open_text(path)?).map_err(|error| Error::reading(path, error))
+    serde_json::from_reader(open_text(path)?).map_err(|error| Error::reading(path, explain(&error)))
+}
+
+pub(crate) fn explain(error: &serde_json::Error) -> String {
+    match error.classify() {
+        Category::Syntax => format!("it is not strict JSON, which has no NaN, comment or trailing comma ({error})"),
+        Category::Eof => format!("it is empty or stops halfway ({error})"),
+        Category::Data | Category::Io => error.to_string(),
+    }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::expected::Corpus;
-use crate::input::{Error, open_text};
+use crate::input::{Error, explain, open_text};
 use crate::numbers::{number, optional_count, sum};
 
 /// A line holds a number for each chunk: a million output tokens need about 10 MiB.
@@ -42,6 +42,8 @@ pub(super) struct Records {
     pub failed: u64,
     /// The file ends in part of a line.
     pub is_torn: bool,
+    /// The first phase that is neither warmup nor profiling. Upstream takes it for warmup.
+    pub unknown_phase: Option<String>,
     lines: u64,
     warmup_lines: u64,
     error_lines: u64,
@@ -73,10 +75,12 @@ impl Records {
 
     fn add(&mut self, line: Parsed) {
         self.lines += 1;
-        self.warmup_lines += u64::from(line.is_warmup);
+        let is_warmup = line.other_phase.is_some();
+        self.warmup_lines += u64::from(is_warmup);
+        self.unknown_phase = self.unknown_phase.take().or(line.other_phase.filter(|phase| phase != "warmup"));
         if let Some(category) = line.error_category {
             self.error_lines += 1;
-            self.failed += u64::from(!line.is_warmup);
+            self.failed += u64::from(!is_warmup);
             let seen = self.error_categories.entry(category).or_insert(0.into());
             *seen = (seen.as_u64().unwrap_or(0) + 1).into();
         }
@@ -191,7 +195,8 @@ struct LineMetrics {
 }
 
 struct Parsed {
-    is_warmup: bool,
+    /// The phase, unless that is profiling.
+    other_phase: Option<String>,
     error_category: Option<String>,
     record: Option<Record>,
 }
@@ -208,17 +213,17 @@ fn parse(text: &[u8], corpus: &Corpus) -> Result<Option<Parsed>, Fault> {
     };
     let line: Line = serde_json::from_slice(text).map_err(|error| match is_cut(&error) {
         true => Fault::Cut,
-        false => Fault::Wrong(error.to_string().replace(" at line 1 column ", " at column ")),
+        false => Fault::Wrong(explain(&error).replace(" at line 1 column ", " at column ")),
     })?;
     let error_category = error_category(&line.error);
     if line.metadata.is_none() && line.metrics.is_none() && error_category.is_none() {
         return Err(Fault::Wrong("this is no request record: it has no metadata, metrics or error".to_owned()));
     }
     let metadata = line.metadata.unwrap_or_default();
-    let is_warmup = metadata.benchmark_phase.as_ref().is_some_and(|phase| phase != "profiling");
-    let is_kept = !is_warmup && error_category.is_none();
+    let other_phase = metadata.benchmark_phase.clone().filter(|phase| phase != "profiling");
+    let is_kept = other_phase.is_none() && error_category.is_none();
     let record = is_kept.then(|| record(&metadata, &line.metrics.unwrap_or_default(), corpus)).transpose()?;
-    Ok(Some(Parsed { is_warmup, error_category, record }))
+    Ok(Some(Parsed { other_phase, error_category, record }))
 }
 
 fn record(metadata: &Metadata, metrics: &LineMetrics, corpus: &Corpus) -> Result<Record, Fault> {

@@ -81,6 +81,12 @@ pub(super) fn judge(run: &AgenticRun, summary: &Value, records: &Records, metric
         );
         findings.warn("client_lag", message);
     }
+    if let Some(phase) = &records.unknown_phase {
+        let message = format!(
+            "records of the phase \"{phase:.60}\" were dropped as warmup; name it profiling if they should count"
+        );
+        findings.warn("unknown_phase", message);
+    }
     let uncounted = records.without_token_counts();
     if uncounted > 0 {
         let message = format!(

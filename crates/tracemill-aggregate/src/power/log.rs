@@ -97,7 +97,8 @@ fn read(
         }
         match watts {
             _ if time < window.start - MAX_GAP_SECONDS || time > window.end + MAX_GAP_SECONDS => {}
-            None => measurement.note("invalid_power_sample", || format!("{}: {power_text:?} is not in watts", place())),
+            None => measurement
+                .note("invalid_power_sample", || format!("{}: {power_text:?} is not watts such as 1084.5", place())),
             Some(_) if gpu.is_empty() => measurement.note("gpu_identity_missing", || format!("{}: no GPU id", place())),
             Some(watts) => samples.entry(gpu_order(gpu)).or_default().push((time, watts)),
         }

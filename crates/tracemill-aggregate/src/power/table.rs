@@ -91,9 +91,10 @@ impl Table {
         record.iter().map(|cell| String::from_utf8_lossy(cell).trim().trim_matches('"').to_owned()).collect()
     }
 
-    /// A comma is a decimal point only where it does not also separate the cells.
+    /// A comma is a decimal point only where it cannot be a separator of cells or of thousands.
     pub(super) fn number(&self, cell: &str) -> Option<f64> {
-        let number = if self.delimiter == b',' { cell.parse() } else { cell.replacen(',', ".", 1).parse() };
+        let has_decimal_comma = self.delimiter != b',' && cell.split_once(',').is_some_and(|(_, rest)| rest.len() != 3);
+        let number = if has_decimal_comma { cell.replacen(',', ".", 1).parse() } else { cell.parse() };
         number.ok().filter(|number: &f64| number.is_finite())
     }
 

@@ -110,6 +110,7 @@ fn a_flawed_log_gives_no_figure_and_fails_only_on_demand() {
         (amd.replace("03.5,1", "03.5,"), "gpu_identity_missing", "csv:21"),
         (amd.replace(",185,", ",N/A,"), "invalid_power_sample", "csv:21: \"N/A\""),
         (amd.replace(",185,", ",\"185,5\","), "invalid_power_sample", "185,5"),
+        (amd.replace(',', "\t").replace("\t185", "\t1,185"), "invalid_power_sample", "1,185"),
         (amd.replace(",185,", ",1e308,"), "invalid_power_sample", "1e308"),
         (amd.replace("1800000003.5", "01/15/2027 08:00"), "invalid_timestamp_sample", "csv:20"),
         (without(&[",1,"]), "expected_gpu_count_mismatch", "has 1 GPU(s) and the deployment 2"),

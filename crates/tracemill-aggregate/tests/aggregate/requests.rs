@@ -47,6 +47,7 @@ fn warmup_and_failed_lines_are_counted_and_dropped() {
         SUMMARY,
         json!({"skipped_context_overflow_count": {"avg": 2.0}, "tracemill": {"requests": {"unfinished": 3}}}),
     );
+    assert_eq!(codes(&made.agentic().warnings), ["unknown_phase"]);
     assert_fields(
         &made.agentic().row,
         json!({
@@ -112,7 +113,7 @@ fn a_bad_record_is_named_with_its_line_and_cause() {
     let good = record(0, 1000, 1.0).to_string();
     for (bad, expected) in [
         (good[..40].to_owned(), "jsonl:3: the record stops halfway"),
-        ("nonsense".to_owned(), "jsonl:3: expected"),
+        ("nonsense".to_owned(), "jsonl:3: it is not strict JSON"),
         ("{\"id\": 1}".to_owned(), "jsonl:3: this is no request record"),
         (good.replace("\"ms\"", "\"sec\""), "jsonl:3: a time is in \"sec\""),
         (good.replace(":1000,", ":\"1,000\","), "jsonl:3: \"1,000\" is not a number"),
