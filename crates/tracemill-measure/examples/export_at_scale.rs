@@ -1,11 +1,11 @@
 //! Records a made-up hour on 6,656 lanes as fast as it can, and measures the recorder's time and memory.
 //!
 //! Usage: `export_at_scale FOLDER [REQUESTS] [CHUNKS]`. The rate stays at 217 requests a second, so fewer requests make
-//! a shorter run. Memory is read from Linux's `/proc`.
+//! a shorter run. CPU time and memory are read from Linux's `/proc`.
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
@@ -30,12 +30,11 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let rng = &mut Pcg64::seed_from_u64(1);
     let mut in_flight = BTreeMap::new();
-    let (mut recording, mut end_ns) = (Duration::ZERO, START_NS);
+    let mut end_ns = START_NS;
     for number in 0..=requests {
         let request = request(number, rng);
         let next = (number < requests).then(|| exchange(&request, chunks, rng));
         let now_ns = if next.is_some() { request.issued_ns } else { u64::MAX };
-        let began = Instant::now();
         for (_, (request, exchange)) in in_flight.extract_if(..(now_ns, 0), |_, _| true) {
             recorder.ended(request, exchange)?;
         }
@@ -44,15 +43,14 @@ fn main() -> Result<(), Box<dyn Error>> {
             end_ns = end_ns.max(exchange.end_ns);
             in_flight.insert((exchange.end_ns, number), (request, exchange));
         }
-        recording += began.elapsed();
     }
-    let before_export = peak_bytes()?;
+    let (before_export, recording_cpu) = (peak_bytes()?, cpu_seconds()?);
     let began = Instant::now();
     let report = recorder.finish(Conclusion { end_ns, stop: Stop::Completed, branch_stats: Default::default() })?;
     let (export, peak) = (began.elapsed(), peak_bytes()?);
     println!("{} with {chunks} chunks each, over {duration_seconds:.0} s", report.requests);
-    println!("recording: {:.1} µs a request", recording.as_secs_f64() * 1e6 / requests as f64);
-    println!("export: {export:.2?}");
+    println!("recording: {:.1} µs of CPU a request, making it up included", recording_cpu * 1e6 / requests as f64);
+    println!("export: {export:.2?}, with {:.2} s of CPU", cpu_seconds()? - recording_cpu);
     let per_request = peak / requests.max(1);
     println!(
         "peak memory: {} MB before the export, {} MB with it, {per_request} B a request",
@@ -129,4 +127,10 @@ fn peak_bytes() -> Result<u64, Box<dyn Error>> {
     let status = fs_err::read_to_string("/proc/self/status")?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).ok_or("no peak of memory is reported")?;
     Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
+}
+
+/// User and system time of all threads, which Linux gives in hundredths of a second.
+fn cpu_seconds() -> Result<f64, Box<dyn Error>> {
+    let stat = fs_err::read_to_string("/proc/self/stat")?;
+    Ok(stat.split(' ').skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()? / 100.0)
 }

@@ -110,8 +110,18 @@ impl Serialize for Figures {
 }
 
 pub(crate) fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
-    let mut sorted = Vec::with_capacity(values.size_hint().1.unwrap_or(0));
-    sorted.extend(values);
-    sorted.sort_unstable_by(f64::total_cmp);
-    sorted
+    // The order of `f64::total_cmp`, worked out once for each value and not at each comparison. It is its own inverse.
+    let key = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
+    let mut keys = Vec::with_capacity(values.size_hint().1.unwrap_or(0));
+    keys.extend(values.map(|value| key(value.to_bits() as i64)));
+    keys.sort_unstable();
+    keys.into_iter().map(|bits| f64::from_bits(key(bits) as u64)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn negative_values_sort_first() {
+        assert_eq!(super::sorted([2.5, -1.0, 0.0, -80.0, 1e-9].into_iter()), [-80.0, -1.0, 0.0, 1e-9, 2.5]);
+    }
 }

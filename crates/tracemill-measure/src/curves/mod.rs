@@ -11,6 +11,9 @@ pub(crate) use sweep::{Cursor, Timeline};
 
 use crate::metrics::{Metric, Name, name};
 
+/// A window with fewer steps, such as a time slice, is walked once and kept for all passes.
+const MAX_KEPT_SEGMENTS: usize = 1 << 14;
+
 const NAMES: [Name; 14] = [
     name("effective_concurrency", "Effective Concurrency", "requests"),
     name("effective_prefill_concurrency", "Effective Prefill Concurrency", "requests"),
@@ -55,6 +58,11 @@ fn values(levels: &Levels) -> [Option<f64>; NAMES.len()] {
 
 /// The statistics of all curves from the cursor to `end_ns`.
 pub(crate) fn curve_metrics(cursor: &Cursor, end_ns: u64) -> impl Iterator<Item = Metric> + use<> {
-    let figures = weighted::statistics(|| cursor.segments(end_ns).map(|(held_ns, levels)| (held_ns, values(&levels))));
+    let with_values = |(held_ns, levels): (u64, Levels)| (held_ns, values(&levels));
+    let kept: Vec<_> = cursor.segments(end_ns).take(MAX_KEPT_SEGMENTS).collect();
+    let figures = match kept.len() < MAX_KEPT_SEGMENTS {
+        true => weighted::statistics(|| kept.iter().copied().map(with_values)),
+        false => weighted::statistics(|| cursor.segments(end_ns).map(with_values)),
+    };
     NAMES.into_iter().zip(figures).map(|(name, figures)| name.with(figures))
 }
