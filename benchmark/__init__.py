@@ -1,0 +1,1 @@
+"""Measures tracemill beside its peers. docs/performance.md explains the method."""
