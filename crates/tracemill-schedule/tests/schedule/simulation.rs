@@ -104,7 +104,11 @@ fn synthetic(count: u64) -> Vec<Trace> {
 
 #[test]
 fn synthetic_traces_keep_every_rule() {
-    let traces = synthetic(30);
+    // Few have subagents, and a run covers only a part of a long one, so most of the sample is short ones with joins.
+    let (mut traces, mut others): (Vec<_>, Vec<_>) =
+        synthetic(400).into_iter().partition(|trace| !trace.branches.is_empty() && trace.streams[0].turns.len() < 40);
+    others.truncate(5);
+    traces.extend(others);
     assert_eq!(simulate(120, 20.0, |rng| sample(&traces, rng))["conflicts"], 0);
 }
 

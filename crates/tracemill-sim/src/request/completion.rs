@@ -50,7 +50,8 @@ struct StreamOptions {
 impl Completion {
     /// With `block_tokens`, which needs a body that was not skimmed, the prompt gets the keys of its blocks.
     pub(crate) fn parse(api: Api, body: &Body, counting: &Counting, block_tokens: Option<u32>) -> Result<Self, String> {
-        let json: Json = serde_json::from_slice(body.json()).map_err(|error| error.to_string())?;
+        let text = body.json().strip_prefix("\u{feff}".as_bytes()).unwrap_or(body.json());
+        let json: Json = serde_json::from_slice(text).map_err(|error| error.to_string())?;
         let limit = json.max_completion_tokens.or(json.max_tokens);
         if limit.is_some_and(|limit| limit < 1.0 || limit.fract() != 0.0) {
             return Err("the output limit must be a whole number of at least 1".to_owned());

@@ -50,7 +50,7 @@ fn skimming_reads_what_full_parsing_reads_for_any_cut_and_order_of_keys() {
         ];
         members.shuffle(rng);
         let body = Value::from_iter(members);
-        let body = if rng.random() { format!("{body}") } else { format!("{body:#}") };
+        let body = if rng.random() { format!("{body}") } else { format!("\u{feff}{body:#}\r\n") };
         let http = format!("POST /x?y HTTP/1.1\r\nCONTENT-length: {}\r\n\r\n{body}", body.len());
 
         let [whole, skimmed] = [false, true].map(|skims| read_in_pieces(http.as_bytes(), skims, rng));
