@@ -8,10 +8,12 @@ use crate::journal::{self, Entry};
 use crate::run::RunInfo;
 
 pub(crate) const JOURNAL: &str = "run.journal";
+/// Holds a folder for each task of a split run, until their journals are merged.
+pub(crate) const TASKS: &str = "run.tasks";
 /// Each earlier run gets a folder inside this one. That is two levels down, where no reader of results looks.
 const EARLIER_RUNS: &str = "earlier-runs";
 /// The files whose names no prefix changes.
-const FIXED_NAMES: [&str; 2] = [JOURNAL, "scrapes.journal"];
+const FIXED_NAMES: [&str; 3] = [JOURNAL, TASKS, "scrapes.journal"];
 
 /// A file of a run whose name follows `--profile-export-prefix`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -43,6 +43,16 @@ struct LiveFiles {
 impl Recorder {
     /// Makes the folder. The files of an earlier run are moved aside with a warning, and a live run's are refused.
     pub fn create(dir: &Path, info: RunInfo) -> io::Result<Self> {
+        Self::open(dir, info, None)
+    }
+
+    /// Claims the folder for a run whose tasks each record in their [`task_folder`](crate::task_folder). Keep it until
+    /// the [`merge`](crate::merge()).
+    pub fn create_split(dir: &Path, info: RunInfo, tasks: u32) -> io::Result<Self> {
+        Self::open(dir, info, Some(tasks))
+    }
+
+    fn open(dir: &Path, info: RunInfo, unmerged_tasks: Option<u32>) -> io::Result<Self> {
         let moved_to = folder::prepare(dir, &info)?;
         let mut journal = AppendFile::create_new(dir.join(JOURNAL))?;
         folder::mark_live(journal.file());
@@ -52,6 +62,7 @@ impl Recorder {
             producer: PRODUCER.to_owned(),
             utc_offset_seconds: jiff::ZonedDateTime::now().offset().seconds(),
             info,
+            unmerged_tasks,
         };
         let mut recorder = Self {
             dir: dir.to_owned(),
@@ -124,6 +135,13 @@ impl Recorder {
             let advice = format!("once that is fixed, `tracemill recover {}` rebuilds the files", self.dir.display());
             io::Error::new(error.kind(), format!("{error}; {advice}"))
         })
+    }
+
+    /// Completes the journal of a task, and writes no summary.
+    pub fn close(mut self, conclusion: Conclusion) -> io::Result<()> {
+        self.take_down(Entry::Concluded(conclusion));
+        self.files.flush()?;
+        self.files.journal.sync()
     }
 
     fn record(&mut self, entry: Entry) -> io::Result<()> {

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use crate::atomic::{AtomicFile, remove_partial_files};
 use crate::conclude::conclude;
 use crate::export;
-use crate::folder::{self, JOURNAL, RunFile};
+use crate::folder::{self, JOURNAL, RunFile, TASKS};
 use crate::journal::{self, Entry, Header, Reader};
+use crate::merge::{MAX_TASKS, task_folder};
 use crate::report::Report;
-use crate::run::Warning;
+use crate::run::{Stop, Warning};
 use crate::tally::Tally;
 
 const READ_BYTES: usize = 256 << 10;
@@ -34,10 +35,40 @@ pub enum RecoverError {
     Unwritable(#[from] io::Error),
 }
 
-/// Writes every file of the run again. The journal itself is never changed.
+/// Writes every file of the run again. The journal itself is never changed, except to take in those of its tasks.
 pub fn recover(dir: &Path) -> Result<Report, RecoverError> {
+    let tasks = std::fs::read_dir(dir.join(TASKS)).into_iter().flatten().flatten().map(|task| task.path());
+    let mut journals = [dir.to_owned()].into_iter().chain(tasks).filter_map(|dir| File::open(dir.join(JOURNAL)).ok());
+    if journals.any(|journal| folder::is_live(&journal)) {
+        return Err(RecoverError::Live(dir.to_owned()));
+    }
+    merge(dir)
+}
+
+/// Writes the files of a split run, without waiting for a task that still holds its journal.
+pub fn merge(dir: &Path) -> Result<Report, RecoverError> {
+    let (header, own) = open(dir)?;
+    let Some(tasks) = header.unmerged_tasks else { return rebuild(dir, header, own) };
+    let part = |task| match open(&task_folder(dir, task)) {
+        Ok((_, reader)) => Ok(Some(reader)),
+        // It died before its first entry.
+        Err(RecoverError::NoJournal(_) | RecoverError::NotAJournal(_)) => Ok(None),
+        Err(error) => Err(error),
+    };
+    let parts = (0..tasks.min(MAX_TASKS)).map(part).collect::<Result<_, _>>()?;
+    crate::merge::write(dir, Header { unmerged_tasks: None, ..header }, own, parts)?;
+    fs_err::File::open(dir.join(JOURNAL))?.sync_all()?;
+    let (header, merged) = open(dir)?;
+    let report = rebuild(dir, header, merged)?;
+    if report.stop == Stop::Completed {
+        // They hold nothing that the merged journal lacks. After a fault they are kept as evidence.
+        let _ = std::fs::remove_dir_all(dir.join(TASKS));
+    }
+    Ok(report)
+}
+
+fn rebuild(dir: &Path, header: Header, mut reader: Reader<BufReader<File>>) -> Result<Report, RecoverError> {
     let journal_path = dir.join(JOURNAL);
-    let (header, mut reader) = open(dir, &journal_path)?;
     let records_path = RunFile::Records.path(dir, &header.info);
     let kept_path = RunFile::RecordsBeforeRecovery.path(dir, &header.info);
     remove_partial_files(dir);
@@ -66,14 +97,12 @@ pub fn recover(dir: &Path) -> Result<Report, RecoverError> {
     Ok(conclude(tally, dir)?)
 }
 
-fn open(dir: &Path, path: &Path) -> Result<(Header, Reader<BufReader<File>>), RecoverError> {
+fn open(dir: &Path) -> Result<(Header, Reader<BufReader<File>>), RecoverError> {
+    let path = &dir.join(JOURNAL);
     if !path.is_file() {
         return Err(RecoverError::NoJournal(dir.to_owned()));
     }
     let file = File::open(path).map_err(unreadable(path))?;
-    if folder::is_live(&file) {
-        return Err(RecoverError::Live(dir.to_owned()));
-    }
     let mut input = BufReader::with_capacity(READ_BYTES, file);
     match journal::read_opening(&mut input).map_err(unreadable(path))? {
         Some(journal::VERSION) => {}

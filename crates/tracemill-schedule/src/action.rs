@@ -84,6 +84,8 @@ pub enum Stage {
     Priming,
     Pressure,
     WarmupDrain,
+    /// Waiting for the other tasks of the run.
+    Warm,
     Profiling,
     Drain,
     Finished,

@@ -4,6 +4,9 @@ use std::time::Duration;
 const DEFAULT_WARMUP_SILENCE: Duration = Duration::from_secs(1800);
 const MAX_DERIVED_WARMUP_GRACE: Duration = Duration::from_secs(300);
 
+/// The failure threshold applies once profiling has this many results, and one per lane.
+const MIN_RESULTS_TO_JUDGE: u64 = 10;
+
 /// The shape of a replay. A limit of `None` means no limit.
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -43,6 +46,11 @@ pub enum Pressure {
 }
 
 impl Config {
+    pub fn has_too_many_errors(&self, errors: u64, results: u64) -> bool {
+        results >= MIN_RESULTS_TO_JUDGE.max(u64::from(self.lanes))
+            && self.failure_threshold.is_some_and(|threshold| errors as f64 / results as f64 > threshold)
+    }
+
     /// How long the requests in flight may take once cache pressure stops sending.
     pub(crate) fn warmup_drain_limit(&self) -> Option<Duration> {
         self.warmup_grace.or(match self.pressure {

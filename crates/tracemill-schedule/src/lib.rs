@@ -8,10 +8,12 @@ mod config;
 mod play;
 mod sampler;
 mod scheduler;
+mod share;
 mod start;
 mod timers;
 
 pub use action::{Abort, Action, BranchStats, Dispatch, End, Outcome, Phase, Slot, Stage, Status};
 pub use config::{Config, Pressure, Sampling};
 pub use scheduler::Scheduler;
+pub use share::Share;
 pub use start::start_instant_ms;

@@ -17,6 +17,10 @@ impl Sampler {
         Self { sampling, order: (0..traces as u32).collect(), next: 0, rng: Pcg64::seed_from_u64(seed) }
     }
 
+    pub(crate) fn skip(&mut self, draws: u32) {
+        (0..draws).for_each(|_| _ = self.next_trace());
+    }
+
     pub(crate) fn next_trace(&mut self) -> u32 {
         match self.sampling {
             Sampling::Random => self.next = self.rng.random_range(0..self.order.len()),

@@ -23,6 +23,9 @@ pub(crate) struct Header {
     /// The summary gives local times. A recovery in another time zone must not move them.
     pub(crate) utc_offset_seconds: i32,
     pub(crate) info: RunInfo,
+    /// Set while the requests are still in the journals of so many tasks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unmerged_tasks: Option<u32>,
 }
 
 /// Enough to account for a request that never ends.

@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tracemill_measure::{Conclusion, Stop};
-use tracemill_schedule::{Abort, Action, Dispatch, End, Outcome, Phase, Scheduler, Status};
+use tracemill_schedule::{Abort, Action, Dispatch, End, Outcome, Phase, Scheduler, Stage, Status};
 use tracemill_scrape::Scraper;
 use tracemill_wire::{Clock, Failure, FailureKind, Response};
 
 use super::recording::Event;
 use super::requests::{Outgoing, Requests};
 use super::settings::Settings;
+use super::team::Team;
 use crate::loops::{Loops, Returns};
 use crate::preflight::quote;
 
@@ -27,6 +28,7 @@ pub(super) struct Driver<'a> {
     pub(super) returns: Receiver<Returns<Outgoing>>,
     pub(super) events: Sender<Event>,
     pub(super) scraper: Option<&'a mut Scraper>,
+    pub(super) team: Option<&'a Team>,
     pub(super) is_interrupted: &'a AtomicBool,
     /// Where the run stands, and when its phase began.
     pub(super) shown: &'a Mutex<Option<(Status, Duration)>>,
@@ -40,18 +42,33 @@ struct Driving<'a> {
     /// For the reason of an abort.
     last_failure: Option<(Dispatch, Failure, Outcome)>,
     finished: Option<(Duration, End)>,
+    /// The measured requests that have ended, and the failures among them.
+    results: u64,
+    errors: u64,
+    /// Why the tasks together have ended the run.
+    common_stop: Option<Stop>,
 }
 
 impl Driver<'_> {
     /// Runs the replay to its end, and cancels the requests that are still open then.
     pub(super) fn run(self) -> Conclusion {
         let start = self.clock.now();
+        let Settings { schedule, tasks, .. } = self.settings;
         let scheduler =
-            Scheduler::new(Arc::clone(self.requests.prompts.traces()), self.settings.schedule.clone(), start);
-        let mut run = Driving { driver: self, scheduler, phase_start: start, last_failure: None, finished: None };
+            Scheduler::for_share(Arc::clone(self.requests.prompts.traces()), schedule.clone(), tasks.share, start);
+        let mut run = Driving {
+            driver: self,
+            scheduler,
+            phase_start: start,
+            last_failure: None,
+            finished: None,
+            results: 0,
+            errors: 0,
+            common_stop: None,
+        };
         let (end, stop) = match run.drive() {
             Ok((at, End::Completed)) => (at, Stop::Completed),
-            Ok((at, End::Interrupted)) => (at, Stop::Interrupted),
+            Ok((at, End::Interrupted)) => (at, run.common_stop.take().unwrap_or(Stop::Interrupted)),
             Ok((at, End::Aborted(abort))) => (at, Stop::Aborted { reason: run.explain(abort) }),
             Err(reason) => (run.driver.clock.now(), Stop::Aborted { reason }),
         };
@@ -86,11 +103,25 @@ impl Driving<'_> {
                 }
                 next = self.driver.returns.try_recv().ok();
             }
-            match self.driver.is_interrupted.load(Ordering::Relaxed) {
+            self.consult_team(now);
+            match self.common_stop.is_some() || self.driver.is_interrupted.load(Ordering::Relaxed) {
                 true => self.scheduler.handle_interrupt(now),
                 false => self.scheduler.handle_timeout(now),
             }
         }
+    }
+
+    fn consult_team(&mut self, now: Duration) {
+        let Some(team) = self.driver.team else { return };
+        let warm_ns = (self.scheduler.status().stage == Stage::Warm).then_some(now.as_nanos() as u64);
+        let news = team.exchange(warm_ns, self.results, self.errors);
+        if let Some(at) = news.release {
+            self.scheduler.handle_release(at);
+        }
+        let (errors, results) = (news.errors, news.results);
+        let has_failed = self.driver.settings.schedule.has_too_many_errors(errors, results);
+        let abort = || Stop::Aborted { reason: self.explain(Abort::TooManyErrors { errors, results }) };
+        self.common_stop = news.stop.or_else(|| has_failed.then(abort));
     }
 
     fn handle_return(&mut self, outgoing: &Outgoing, response: Response) -> Result<(), String> {
@@ -101,7 +132,12 @@ impl Driving<'_> {
             Some(failure) if failure.says_any(&self.driver.settings.overflow_texts) => Outcome::Overflowed,
             Some(_) => Outcome::Failed,
         };
-        if self.scheduler.handle_return(Duration::from_nanos(response.end_ns), dispatch.slot, outcome) {
+        let slot = self.driver.settings.tasks.share.own_slot(dispatch.slot);
+        if self.scheduler.handle_return(Duration::from_nanos(response.end_ns), slot, outcome) {
+            if dispatch.phase == Phase::Profiling {
+                self.results += 1;
+                self.errors += u64::from(matches!(outcome, Outcome::Failed | Outcome::Empty));
+            }
             if let Some(failure) = &response.failure {
                 self.last_failure = Some((dispatch, failure.clone(), outcome));
             }
@@ -115,6 +151,7 @@ impl Driving<'_> {
         while let Some(action) = self.scheduler.poll_action() {
             match action {
                 Action::Send(dispatch) => {
+                    let dispatch = self.driver.settings.tasks.share.publish(dispatch);
                     self.record(Event::Sent(dispatch))?;
                     let requests = self.driver.requests;
                     self.driver.loops.send(requests.event_loop(&dispatch), Outgoing::new(dispatch, requests));
@@ -135,10 +172,13 @@ impl Driving<'_> {
     }
 
     fn explain(&self, abort: Abort) -> String {
-        let said = self.last_failure.as_ref().map_or_else(String::new, |(_, failure, _)| {
-            let text = format!("{}: {}", failure.type_name(), failure.plain_message());
-            quote(&self.driver.settings.target.secrets.scrub(&text))
-        });
+        let said = self.last_failure.as_ref().map_or_else(
+            || "in another task".to_owned(),
+            |(_, failure, _)| {
+                let text = format!("{}: {}", failure.type_name(), failure.plain_message());
+                quote(&self.driver.settings.target.secrets.scrub(&text))
+            },
+        );
         let open = self.scheduler.status().in_flight;
         match abort {
             Abort::WarmupFailed(_) => {

@@ -8,7 +8,7 @@ use tracemill_schedule::Sampling;
 
 use super::foreign::ForeignFlags;
 use super::values::{
-    CacheBust, Choice, Connections, Scenario, count, positive_seconds, ratio, seconds, seconds_or_inf, switch,
+    CacheBust, Choice, Connections, Scenario, count, positive_seconds, ratio, seconds, seconds_or_inf, switch, whole,
 };
 
 #[derive(Args, Clone)]
@@ -26,6 +26,8 @@ pub struct Flags {
     pub(super) request: RequestFlags,
     #[command(flatten, next_help_heading = "Results")]
     pub(super) results: ResultFlags,
+    #[command(flatten, next_help_heading = "Several machines")]
+    pub(super) tasks: TaskFlags,
     #[command(flatten)]
     pub(super) foreign: ForeignFlags,
 }
@@ -236,4 +238,17 @@ pub(super) struct ResultFlags {
     /// The time between progress lines in a log; 0 for none
     #[arg(long, value_parser = seconds, default_value = "30", value_name = "SECONDS", hide_short_help = true)]
     pub(super) stats_interval: Duration,
+}
+
+#[derive(Args, Clone)]
+pub(super) struct TaskFlags {
+    /// Split the lanes over N processes that share the artifact folder [default: the tasks of the srun step]
+    #[arg(long, value_parser = count, value_name = "N", hide_short_help = true)]
+    pub(super) tasks: Option<u32>,
+    /// Which of them this one is, from 0 [default: SLURM_PROCID]
+    #[arg(long, value_parser = whole, value_name = "I", requires = "tasks", hide_short_help = true)]
+    pub(super) task_index: Option<u32>,
+    /// How long a task may be absent or silent before it counts as dead
+    #[arg(long, value_parser = positive_seconds, default_value = "60", value_name = "SECONDS", hide_short_help = true)]
+    pub(super) task_timeout: Duration,
 }

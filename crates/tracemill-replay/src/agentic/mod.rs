@@ -15,10 +15,13 @@ mod run;
 mod run_info;
 mod scenario;
 mod settings;
+mod team;
 mod values;
 mod variables;
+mod watch;
 
 pub use flags::Flags;
 pub use prepare::Replay;
-pub use run::{Live, Watcher};
+pub use run::Ending;
 pub use settings::Settings;
+pub use watch::{Live, Watcher};

@@ -4,16 +4,19 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use tracemill_measure::{RunInfo, Warning};
+use tracemill_schedule::{Config, Share};
 use tracemill_wire::Endpoint;
 use tracemill_workload::corpus::{self, Location};
 use tracemill_workload::text::{BUILTIN, ChatTemplate, Pool, Prompts, Tokenizer};
 use tracemill_workload::{Notice, Notify, Trace};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::counting::Counter;
 use super::identity::Identity;
 use super::requests::Requests;
 use super::run_info;
 use super::settings::Settings;
+use super::team::Team;
 use super::values::CacheBust;
 use crate::error::usage;
 use crate::preflight::{Contact, Preflight};
@@ -27,6 +30,8 @@ pub struct Replay {
     pub(super) counter: Option<Counter>,
     pub(super) info: RunInfo,
     pub(super) warnings: Vec<Warning>,
+    /// Present when the run is split over tasks.
+    pub(super) team: Option<Team>,
     description: String,
 }
 
@@ -34,6 +39,16 @@ impl Replay {
     /// Sends no request before the traces have loaded. Warnings are kept for [`warnings`](Self::warnings), so that a
     /// run that cannot start says only why.
     pub fn prepare(settings: Settings, notify: Notify) -> Result<Self, Error> {
+        let tasks = &settings.tasks;
+        if tasks.share == Share::WHOLE {
+            return Self::load(settings, None, notify);
+        }
+        let team = Team::join(&settings.results.dir, tasks.share, &tasks.host, tasks.timeout)?;
+        let replay = Self::load(settings, Some(&team), notify).inspect_err(|error| team.abandon(&error.to_string()))?;
+        Ok(Self { team: Some(team), ..replay })
+    }
+
+    fn load(mut settings: Settings, team: Option<&Team>, notify: Notify) -> Result<Self, Error> {
         let noticed = Mutex::new(settings.warnings.clone());
         let notify = &|notice| match notice {
             Notice::Warning { code, message } => {
@@ -41,7 +56,7 @@ impl Replay {
             }
             progress => notify(progress),
         };
-        open_files::reserve(settings.schedule.lanes.into())?;
+        open_files::reserve(settings.tasks.share.of(settings.schedule.lanes.into()))?;
         // A download takes minutes, so a wrong URL should not wait for it.
         if matches!(settings.corpus.location, Location::Hub { .. }) && settings.wait.0.is_zero() {
             settings.target.connect()?;
@@ -62,12 +77,22 @@ impl Replay {
         warnings.extend(contact.compare_counts(&tokenizer)?);
         warnings.extend(contact.max_context.and_then(|limit| check_room(&traces, limit)));
 
-        let identity = Identity::new(rand::random());
-        let info = run_info::describe(&settings, &identity, &contact, &traces, &tokenizer);
+        let provenance = run_info::provenance(&settings, &traces, &tokenizer);
+        let mut entropy = rand::random();
+        if let Some(team) = team {
+            let load = Config { seed: 0, ..settings.schedule.clone() };
+            let digest = xxh3_128(format!("{provenance}{load:?}{:?}", contact.models).as_bytes());
+            let agreement = team.agree(&format!("{digest:x}"), settings.schedule.seed)?;
+            (entropy, settings.schedule.seed) = (agreement.entropy, agreement.seed);
+        }
+        let identity = Identity::new(entropy);
+        let info = run_info::describe(&settings, &identity, &contact, &tokenizer, provenance);
+        let Share { task, tasks } = settings.tasks.share;
         let description = format!(
-            "replaying {} traces on {} lanes against {} ({}{}), tokenizer {}, seed {}",
+            "{}replaying {} traces on {} lanes against {} ({}{}), tokenizer {}, seed {}",
+            team.map_or_else(String::new, |_| format!("task {task} of {tasks}: ")),
             traces.len(),
-            settings.schedule.lanes,
+            settings.tasks.share.of(settings.schedule.lanes.into()),
             settings.target.servers.iter().map(|server| server.name.as_str()).collect::<Vec<_>>().join(", "),
             contact.models.join(", "),
             if contact.is_simulated { ", simulated" } else { "" },
@@ -79,7 +104,7 @@ impl Replay {
         let requests =
             Arc::new(Requests::new(prompts, shape, identity, &contact.models, servers, settings.event_loops));
         let counter = (!settings.shape.server_token_counts).then(|| Counter::new(tokenizer, template));
-        Ok(Self { settings, requests, endpoints: contact.endpoints, counter, info, warnings, description })
+        Ok(Self { settings, requests, endpoints: contact.endpoints, counter, info, warnings, team: None, description })
     }
 
     /// One line on what is about to run.

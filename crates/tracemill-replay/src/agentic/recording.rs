@@ -15,7 +15,7 @@ use tracemill_workload::StreamKind;
 use super::cacheable::SentPrefixes;
 use super::counting::Counter;
 use super::requests::Requests;
-use crate::target::secrets::Secrets;
+use super::settings::Settings;
 
 /// Events are collected in batches, which spares the scheduler a system call for each.
 const BATCH_INTERVAL: Duration = Duration::from_millis(25);
@@ -41,7 +41,7 @@ pub(super) struct Recorded {
 pub(super) struct Recording<'a> {
     recorder: &'a mut Recorder,
     requests: &'a Requests,
-    secrets: &'a Secrets,
+    settings: &'a Settings,
     counter: Option<Counter>,
     prefixes: SentPrefixes,
     /// By lane and stream.
@@ -54,7 +54,7 @@ impl<'a> Recording<'a> {
     pub(super) fn new(
         recorder: &'a mut Recorder,
         requests: &'a Requests,
-        secrets: &'a Secrets,
+        settings: &'a Settings,
         counter: Option<Counter>,
     ) -> Self {
         let names = (requests.prompts.traces().iter())
@@ -65,7 +65,7 @@ impl<'a> Recording<'a> {
         Self {
             recorder,
             requests,
-            secrets,
+            settings,
             counter,
             prefixes: SentPrefixes::default(),
             in_flight: Default::default(),
@@ -127,7 +127,7 @@ impl<'a> Recording<'a> {
             number: dispatch.number,
             lane: dispatch.slot.lane,
             play: dispatch.play,
-            worker: self.requests.event_loop(dispatch) as u32,
+            worker: self.settings.tasks.share.number(self.requests.event_loop(dispatch) as u64) as u32,
             request_id: identity.request_id(dispatch),
             correlation_id: identity.correlation_id(dispatch.play, dispatch.slot.stream),
             root_correlation_id: identity.correlation_id(dispatch.play, 0),
@@ -209,7 +209,8 @@ impl<'a> Recording<'a> {
                 )
             })?;
         }
-        let [kind, message] = [failure.type_name(), &failure.message].map(|text| self.secrets.scrub(text));
+        let [kind, message] =
+            [failure.type_name(), &failure.message].map(|text| self.settings.target.secrets.scrub(text));
         Ok(ErrorDetails { code: failure.code(), kind, message })
     }
 

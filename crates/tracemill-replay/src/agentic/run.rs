@@ -1,121 +1,97 @@
-//! Starts the threads of a replay, watches them, and writes the run's files.
+//! A run from its first file to its last, in one process or as one task of several.
 
+use std::io;
 use std::sync::atomic::AtomicBool;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
-use std::{io, thread};
 
-use tracemill_measure::{Conclusion, Progress, Recorder, Report, Stop, Warning};
-use tracemill_schedule::{Stage, Status};
+use tracemill_measure::{Recorder, Report};
 use tracemill_scrape::Scraper;
 use tracemill_wire::Clock;
 
-use super::driver::Driver;
+use super::counting::Counter;
 use super::prepare::Replay;
-use super::recording::{Recorded, Recording};
-use crate::loops::Loops;
+use super::team::Team;
+use super::watch::Watcher;
 
-const WATCH_INTERVAL: Duration = Duration::from_millis(250);
-
-/// Where a running replay stands.
-pub struct Live {
-    pub status: Status,
-    /// Since the phase began.
-    pub elapsed: Duration,
-    /// Until the stage ends at the latest.
-    pub remaining: Option<Duration>,
-    /// The length of the measurement.
-    pub duration: Duration,
-    pub progress: Progress,
-}
-
-/// Is told how a replay goes. It may block without harm to the load.
-pub trait Watcher {
-    /// Called a few times a second.
-    fn show(&mut self, live: &Live);
-    /// A doubt that arose after [`Replay::prepare`].
-    fn warn(&mut self, warning: &Warning);
+/// How a run ended for this process.
+pub enum Ending {
+    /// It wrote the run's files.
+    Reported(Box<Report>),
+    /// Another task wrote them.
+    Shared { has_succeeded: bool },
 }
 
 impl Replay {
     /// Sends the load and writes every file.
     ///
     /// After an error the records that reached the disk are still there, and `recover` makes the rest of them.
-    pub fn run(mut self, is_interrupted: &AtomicBool, watcher: &mut dyn Watcher) -> io::Result<Report> {
-        let clock = Clock::start();
+    pub fn run(mut self, is_interrupted: &AtomicBool, watcher: &mut dyn Watcher) -> io::Result<Ending> {
+        let (clock, counter) = (Clock::start(), self.counter.take());
+        if let Some(team) = &self.team {
+            let ending = self.run_task(team, counter, clock, is_interrupted, watcher);
+            return ending.inspect_err(|error| team.abandon(&error.to_string()));
+        }
         let mut recorder = Recorder::create(&self.settings.results.dir, self.info.clone())?;
-        let results = &self.settings.results;
         recorder.warnings().iter().for_each(|warning| watcher.warn(warning));
         self.warnings.iter().try_for_each(|warning| recorder.warn(warning.clone()))?;
-        let pages = Some(results.metrics_pages.clone()).filter(|pages| !pages.is_empty());
-        let trust = &self.settings.target.trust;
-        let scraper = pages.map(|pages| Scraper::start(&results.dir, pages, results.scrape_interval, trust, clock));
-        let mut scraper = scraper.transpose()?;
-
-        let conclusion = self.replay(&mut recorder, scraper.as_mut(), clock, is_interrupted, watcher)?;
-        // An entry that cannot be written now is tried again by `finish`.
-        scraper.into_iter().flat_map(Scraper::finish).for_each(|warning| _ = recorder.warn(warning));
-        let mut report = recorder.finish(conclusion)?;
-        let scraped = tracemill_scrape::export(&report.dir, &report.info, report.warmup_ns, report.profiling_ns);
-        report.warnings.extend(scraped.map_err(|error| {
-            io::Error::new(
-                error.kind(),
-                format!("{error}; the other files are written, and `tracemill recover` adds it"),
-            )
-        })?);
-        Ok(report)
+        let mut scraper = self.start_scraper(clock)?;
+        let conclusion = self.replay(counter, &mut recorder, scraper.as_mut(), clock, is_interrupted, watcher)?;
+        finish_scraper(scraper, &mut recorder);
+        add_server_metrics(recorder.finish(conclusion)?).map(|report| Ending::Reported(report.into()))
     }
 
-    fn replay(
-        &mut self,
-        recorder: &mut Recorder,
-        scraper: Option<&mut Scraper>,
+    /// Task 0 opens the run's folder and scrapes. Each task keeps a journal of its own, and one of them merges those.
+    fn run_task(
+        &self,
+        team: &Team,
+        counter: Option<Counter>,
         clock: Clock,
         is_interrupted: &AtomicBool,
         watcher: &mut dyn Watcher,
-    ) -> io::Result<Conclusion> {
-        let (settings, requests) = (&self.settings, &Arc::clone(&self.requests));
-        let (loops, returns) = Loops::start(settings.event_loops, &self.endpoints, settings.wire, clock)?;
-        let (events, to_record) = mpsc::channel();
-        let (standing, recorded) = (Mutex::new(None), Mutex::new(Recorded::default()));
-        let mut warned = recorder.warnings().len();
-        let recording = Recording::new(recorder, requests, &settings.target.secrets, self.counter.take());
-        let driver =
-            Driver { settings, requests, clock, loops, returns, events, scraper, is_interrupted, shown: &standing };
-        thread::scope(|scope| {
-            let (done, conclusion) = mpsc::channel();
-            let named = |name: &str| thread::Builder::new().name(name.to_owned());
-            let recording = named("recorder").spawn_scoped(scope, || recording.run(to_record, &recorded))?;
-            named("scheduler").spawn_scoped(scope, move || done.send(driver.run()))?;
-            let conclusion = loop {
-                match conclusion.recv_timeout(WATCH_INTERVAL) {
-                    Err(RecvTimeoutError::Timeout) => {}
-                    ended => break ended.map_err(io::Error::other),
-                }
-                let Some((status, phase_start)) = *standing.lock().unwrap_or_else(PoisonError::into_inner) else {
-                    continue;
-                };
-                let Recorded { is_profiling, progress, warnings } =
-                    recorded.lock().unwrap_or_else(PoisonError::into_inner).clone();
-                warnings.iter().skip(warned).for_each(|warning| watcher.warn(warning));
-                warned = warned.max(warnings.len());
-                if is_profiling != matches!(status.stage, Stage::Profiling | Stage::Drain) {
-                    continue;
-                }
-                watcher.show(&Live {
-                    status,
-                    elapsed: clock.now().saturating_sub(phase_start),
-                    remaining: status.stage_deadline.map(|deadline| deadline.saturating_sub(clock.now())),
-                    duration: settings.schedule.duration,
-                    progress,
-                });
-            };
-            let mut conclusion = conclusion?;
-            if let Err(error) = recording.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
-                conclusion.stop = Stop::Aborted { reason: error.to_string() };
-            }
-            Ok(conclusion)
-        })
+    ) -> io::Result<Ending> {
+        let (dir, share) = (&self.settings.results.dir, self.settings.tasks.share);
+        let (mut whole, mut scraper) = (None, None);
+        if share.task == 0 {
+            let recorder = whole.insert(Recorder::create_split(dir, self.info.clone(), share.tasks)?);
+            recorder.warnings().iter().for_each(|warning| watcher.warn(warning));
+            scraper = self.start_scraper(clock)?;
+        }
+        team.start().map_err(io::Error::other)?;
+        let mut recorder = Recorder::create(&tracemill_measure::task_folder(dir, share.task), self.info.clone())?;
+        let skew = team.skew().inspect(|warning| watcher.warn(warning));
+        self.warnings.iter().cloned().chain(skew).try_for_each(|warning| recorder.warn(warning))?;
+
+        let conclusion = self.replay(counter, &mut recorder, scraper.as_mut(), clock, is_interrupted, watcher)?;
+        team.stop(&conclusion.stop);
+        if scraper.is_some() {
+            team.await_stops();
+        }
+        finish_scraper(scraper, &mut recorder);
+        recorder.close(conclusion)?;
+        if let Some(has_succeeded) = team.await_merge() {
+            return Ok(Ending::Shared { has_succeeded });
+        }
+        drop(whole);
+        let report = tracemill_measure::merge(dir).map_err(io::Error::other).and_then(add_server_metrics);
+        team.announce(report.as_ref().is_ok_and(Report::succeeded));
+        Ok(Ending::Reported(report?.into()))
     }
+
+    fn start_scraper(&self, clock: Clock) -> io::Result<Option<Scraper>> {
+        let (results, trust) = (&self.settings.results, &self.settings.target.trust);
+        let pages = Some(results.metrics_pages.clone()).filter(|pages| !pages.is_empty());
+        pages.map(|pages| Scraper::start(&results.dir, pages, results.scrape_interval, trust, clock)).transpose()
+    }
+}
+
+fn finish_scraper(scraper: Option<Scraper>, recorder: &mut Recorder) {
+    // An entry that cannot be written now is tried again with the conclusion.
+    scraper.into_iter().flat_map(Scraper::finish).for_each(|warning| _ = recorder.warn(warning));
+}
+
+fn add_server_metrics(mut report: Report) -> io::Result<Report> {
+    let scraped = tracemill_scrape::export(&report.dir, &report.info, report.warmup_ns, report.profiling_ns);
+    report.warnings.extend(scraped.map_err(|error| {
+        io::Error::new(error.kind(), format!("{error}; the other files are written, and `tracemill recover` adds it"))
+    })?);
+    Ok(report)
 }

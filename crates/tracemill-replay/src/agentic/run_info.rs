@@ -16,12 +16,22 @@ use crate::preflight::Contact;
 use crate::target::secrets::Secrets;
 use crate::target::shown;
 
+/// What would have to be equal to repeat the run, besides upstream's settings.
+pub(super) fn provenance(settings: &Settings, traces: &[Trace], tokenizer: &Tokenizer) -> Value {
+    let (corpus_digest, tokenizer_digest) = rayon::join(|| corpus::digest(traces), || tokenizer.digest());
+    json!({
+        "corpus": {"digest": corpus_digest, "traces": traces.len()},
+        "tokenizer": {"digest": tokenizer_digest, "name": tokenizer.name()},
+        "settings": further_settings(settings),
+    })
+}
+
 pub(super) fn describe(
     settings: &Settings,
     identity: &Identity,
     contact: &Contact,
-    traces: &[Trace],
     tokenizer: &Tokenizer,
+    provenance: Value,
 ) -> RunInfo {
     let Settings { corpus, schedule, results, .. } = settings;
     let dataset = match &corpus.location {
@@ -34,18 +44,13 @@ pub(super) fn describe(
             "num_dataset_entries": corpus.filter.max_traces,
         }))),
     };
-    let (corpus_digest, tokenizer_digest) = rayon::join(|| corpus::digest(traces), || tokenizer.digest());
     RunInfo {
         benchmark_id: identity.benchmark_id.clone(),
         cli_command: settings.command_line.clone(),
         random_seed: schedule.seed,
         input_config: without_nulls(input_config(settings, &contact.models, tokenizer)),
         dataset,
-        provenance: json!({
-            "corpus": {"digest": corpus_digest, "traces": traces.len()},
-            "tokenizer": {"digest": tokenizer_digest, "name": tokenizer.name()},
-            "settings": further_settings(settings),
-        }),
+        provenance,
         scenario: settings.scenario.clone(),
         duration_seconds: schedule.duration.as_secs_f64(),
         slice_seconds: seconds(results.slice),
@@ -141,6 +146,7 @@ fn further_settings(settings: &Settings) -> Value {
         "keepalive_timeout_seconds": wire.idle_timeout.as_secs_f64(),
         "tcp_user_timeout_seconds": wire.tcp_user_timeout.as_secs_f64(),
         "overflow_texts": settings.overflow_texts,
+        "tasks": settings.tasks.share.tasks,
         "preflight": settings.preflight,
         "apply_chat_template": results.apply_chat_template,
         "scrape_interval_seconds": results.scrape_interval.as_secs_f64(),

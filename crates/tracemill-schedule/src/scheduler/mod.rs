@@ -14,7 +14,7 @@ use tracemill_workload::Trace;
 use crate::play::Play;
 use crate::sampler::Sampler;
 use crate::timers::Timers;
-use crate::{Abort, Action, BranchStats, Config, Dispatch, End, Outcome, Slot, Stage, Status};
+use crate::{Abort, Action, BranchStats, Config, Dispatch, End, Outcome, Share, Slot, Stage, Status};
 
 /// Decides when each turn of each lane is sent.
 ///
@@ -25,6 +25,7 @@ use crate::{Abort, Action, BranchStats, Config, Dispatch, End, Outcome, Slot, St
 /// Whatever became due between two calls happens at its own time, so a late caller does not stretch the schedule.
 pub struct Scheduler {
     config: Config,
+    share: Share,
     traces: Arc<[Trace]>,
     now: Duration,
     stage: Stage,
@@ -63,7 +64,15 @@ pub struct Scheduler {
 impl Scheduler {
     /// Starts warmup at `now`. There must be at least one trace.
     pub fn new(traces: Arc<[Trace]>, config: Config, now: Duration) -> Self {
+        Self::for_share(traces, config, Share::WHOLE, now)
+    }
+
+    /// Schedules one task's part of the run that `config` describes. With several tasks, it stays in
+    /// [`Stage::Warm`] until [`handle_release`](Self::handle_release).
+    pub fn for_share(traces: Arc<[Trace]>, config: Config, share: Share, now: Duration) -> Self {
+        let config = share.narrow(config);
         let mut scheduler = Self {
+            share,
             now,
             stage: Stage::Priming,
             stage_deadline: None,
@@ -88,6 +97,7 @@ impl Scheduler {
             config,
             traces,
         };
+        scheduler.sampler.skip(share.task);
         scheduler.start_priming();
         scheduler.settle();
         scheduler.handle_timeout(now);
@@ -146,6 +156,13 @@ impl Scheduler {
         self.settle();
         self.handle_timeout(now);
         true
+    }
+
+    /// Sets the moment at which a task that has finished its warmup starts profiling.
+    pub fn handle_release(&mut self, at: Duration) {
+        if self.stage == Stage::Warm {
+            self.stage_deadline = Some(at);
+        }
     }
 
     /// Ends the run at once.

@@ -5,16 +5,14 @@ use std::time::Duration;
 use super::Scheduler;
 use crate::play::{Play, ROOT, Start};
 use crate::timers::from_ms;
-use crate::{Abort, Action, End, Outcome, Pressure, Slot, Stage, start};
-
-/// The failure threshold applies once profiling has this many results, and one per lane.
-const MIN_RESULTS_TO_JUDGE: u64 = 10;
+use crate::{Abort, Action, End, Outcome, Pressure, Share, Slot, Stage, start};
 
 impl Scheduler {
     pub(super) fn start_priming(&mut self) {
         let any_resumable = self.traces.iter().any(|trace| trace.timed || trace.streams[0].turns.len() > 1);
         for lane in 0..self.config.lanes {
-            let play = if any_resumable { self.first_play(lane) } else { self.next_play() };
+            let play =
+                if any_resumable { self.first_play(self.share.number(lane.into()) as u32) } else { self.next_play() };
             self.plays.push(play);
         }
 
@@ -67,7 +65,10 @@ impl Scheduler {
             self.drain_warmup();
         }
         if self.stage == Stage::WarmupDrain && self.in_flight.is_empty() {
-            self.start_profiling();
+            (self.stage, self.stage_deadline) = (Stage::Warm, None);
+            if self.share == Share::WHOLE {
+                self.start_profiling();
+            }
         }
         if self.stage == Stage::Profiling && Some(self.sent) == self.config.max_requests {
             self.drain_profiling();
@@ -85,13 +86,14 @@ impl Scheduler {
                 let limit = self.config.warmup_drain_limit().unwrap_or_default();
                 self.finish(End::Aborted(Abort::WarmupNotDrained(limit)));
             }
+            Stage::Warm => self.start_profiling(),
             Stage::Profiling => self.drain_profiling(),
             Stage::Priming | Stage::Drain | Stage::Finished => self.finish(End::Completed),
         }
     }
 
     pub(super) fn is_warming_up(&self) -> bool {
-        matches!(self.stage, Stage::Priming | Stage::Pressure | Stage::WarmupDrain)
+        matches!(self.stage, Stage::Priming | Stage::Pressure | Stage::WarmupDrain | Stage::Warm)
     }
 
     /// When warmup gives up on a server that answers nothing.
@@ -121,9 +123,7 @@ impl Scheduler {
         self.results += 1;
         self.errors += u64::from(matches!(outcome, Outcome::Failed | Outcome::Empty));
         let (errors, results) = (self.errors, self.results);
-        if results >= MIN_RESULTS_TO_JUDGE.max(u64::from(self.config.lanes))
-            && self.config.failure_threshold.is_some_and(|threshold| errors as f64 / results as f64 > threshold)
-        {
+        if self.config.has_too_many_errors(errors, results) {
             self.finish(End::Aborted(Abort::TooManyErrors { errors, results }));
         }
     }

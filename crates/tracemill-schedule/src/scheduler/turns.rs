@@ -11,6 +11,8 @@ use crate::{Action, Dispatch, Outcome, Phase, Slot, Stage};
 
 impl Scheduler {
     pub(super) fn new_play(&mut self, trace: u32, start: Start) -> Play {
+        // The draws in between are the other tasks'.
+        self.sampler.skip(self.share.tasks - 1);
         let play =
             Play::new(trace, &self.traces[trace as usize], start, self.plays_started, self.passes[trace as usize]);
         self.plays_started += 1;

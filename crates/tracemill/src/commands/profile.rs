@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use tracemill_replay::agentic::{Flags, Replay, Settings};
+use tracemill_replay::agentic::{Ending, Flags, Replay, Settings};
 
 use crate::exit::{Failure, Outcome};
 use crate::signals::Interrupt;
@@ -22,10 +22,15 @@ pub(super) fn replay(flags: &Flags, variable: &dyn Fn(&str) -> Option<String>) -
 
     let interrupt = Interrupt::listen().map_err(Failure::of_run)?;
     let mut view = LiveView::new(log_interval);
-    let report = replay.run(&interrupt.is_requested, &mut view);
+    let ending = replay.run(&interrupt.is_requested, &mut view);
     drop(view);
-    let report = report.map_err(Failure::of_run)?;
-    // The files hold the same, so a closed pipe must not hide how the run ended.
-    let _ = terminal::summary::print(&report);
-    Ok(interrupt.exit_code().unwrap_or(if report.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE }))
+    let has_succeeded = match ending.map_err(Failure::of_run)? {
+        Ending::Shared { has_succeeded } => has_succeeded,
+        Ending::Reported(report) => {
+            // The files hold the same, so a closed pipe must not hide how the run ended.
+            let _ = terminal::summary::print(&report);
+            report.succeeded()
+        }
+    };
+    Ok(interrupt.exit_code().unwrap_or(if has_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }))
 }

@@ -7,6 +7,8 @@ use tracemill_measure::Warning;
 use tracemill_replay::agentic::{Live, Watcher};
 use tracemill_schedule::Stage;
 
+const NOTABLE_SILENCE: Duration = Duration::from_secs(30);
+
 /// Shows a running replay: two lines that change on a terminal, and a plain line now and then in a log.
 pub(crate) struct LiveView {
     bar: Option<ProgressBar>,
@@ -33,10 +35,11 @@ impl Watcher for LiveView {
 
     fn show(&mut self, live: &Live) {
         let (stage, share) = stage(live);
+        let stage = live.task.map_or(stage.clone(), |task| format!("task {task}, {stage}"));
         if let Some(bar) = &self.bar {
             bar.set_position((share * 1000.0) as u64);
             bar.set_prefix(stage);
-            return bar.set_message(figures(live));
+            return bar.set_message(super::printable(&figures(live)));
         }
         let kind = std::mem::discriminant(&live.status.stage);
         let is_due = self.last_line.is_none_or(|(at, last)| last != kind || at.elapsed() >= self.log_interval);
@@ -68,6 +71,7 @@ fn stage(live: &Live) -> (String, f64) {
         Stage::Priming => (format!("warmup{of_total} {elapsed}, sending each session's history"), warmed),
         Stage::Pressure => (format!("warmup{of_total} {elapsed}, filling the cache{at_most}"), warmed),
         Stage::WarmupDrain => (format!("warmup {elapsed}, waiting for its last responses{at_most}"), warmed),
+        Stage::Warm => (format!("warmup {elapsed}, waiting for the other tasks"), 1.0),
         Stage::Profiling => {
             (format!("measuring {elapsed} of {}", clock(live.duration)), live.elapsed.div_duration_f64(live.duration))
         }
@@ -86,6 +90,8 @@ fn figures(live: &Live) -> String {
         counted(progress.failed, "failed"),
         counted(progress.overflowed, "overflowed"),
         Some(format!("{} in flight", live.status.in_flight)),
+        (live.silence.as_ref().filter(|(time, _)| *time >= NOTABLE_SILENCE))
+            .map(|(time, stream)| format!("none has ended for {} (the oldest is of {stream})", clock(*time))),
         is_measuring
             .then(|| format!("{:.0} output tokens/s", progress.output_tokens as f64 / live.elapsed.as_secs_f64())),
         progress.ttft_p50_ms.map(|ms| format!("TTFT p50 {ms:.0} ms")),

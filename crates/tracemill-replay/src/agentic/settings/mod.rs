@@ -1,5 +1,6 @@
 //! Flags, variables and a scenario's defaults, resolved once into one checked value.
 
+mod tasks;
 #[cfg(test)]
 mod tests;
 
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::{Map, Value};
+use tasks::Tasks;
 use tracemill_measure::Warning;
 use tracemill_schedule::{Config, Pressure};
 use tracemill_wire::Trust;
@@ -36,7 +38,9 @@ pub struct Settings {
     pub(super) corpus: Corpus,
     pub(super) tokenizer: Option<String>,
     pub(super) tokenizer_revision: String,
+    /// That of the whole run.
     pub(super) schedule: Config,
+    pub(super) tasks: Tasks,
     pub(super) shape: RequestShape,
     pub(super) wire: tracemill_wire::Options,
     pub(super) event_loops: usize,
@@ -115,6 +119,8 @@ impl Settings {
         }
 
         let schedule = resolve_schedule(flags, &defaults)?;
+        let tasks = Tasks::resolve(&flags.tasks, schedule.lanes, variable)?;
+        let own_lanes = tasks.share.of(schedule.lanes.into()) as usize;
         Ok(Self {
             results: Results::resolve(flags, &target, &variables, &defaults)?,
             target,
@@ -132,11 +138,9 @@ impl Settings {
                 keep_text: !shape.server_token_counts,
             },
             shape,
-            event_loops: flags
-                .load
-                .event_loops
-                .map_or_else(|| loops::default_count(schedule.lanes as usize), usize::from),
+            event_loops: flags.load.event_loops.map_or_else(|| loops::default_count(own_lanes), usize::from),
             schedule,
+            tasks,
             overflow_texts: variables.overflow_texts,
             scenario,
             command_line: secrets::command_line(arguments),

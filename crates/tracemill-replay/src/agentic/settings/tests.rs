@@ -192,3 +192,19 @@ fn a_probe_keeps_the_users_fields_but_not_their_limits() {
     });
     assert_eq!(shape.probe("m", "p", 16), expected);
 }
+
+#[test]
+fn the_lanes_are_split_by_the_tasks_of_a_step_and_not_of_a_job() {
+    let share = |flags: &str, variables: &[(&str, &str)]| {
+        let settings = resolve_with(&format!("--input-file x --concurrency 8 {flags}"), variables)?;
+        Ok::<_, String>((settings.tasks.share.task, settings.tasks.share.tasks))
+    };
+    let step = [("SLURM_NTASKS", "4"), ("SLURM_PROCID", "2"), ("SLURM_STEP_NUM_TASKS", "3")];
+    assert_eq!(share("", &step), Ok((2, 3)));
+    assert_eq!(share("", &step[..2]), Ok((0, 1)));
+    assert_eq!(share("--tasks 1", &step), Ok((0, 1)));
+    assert_eq!(share("--tasks 2 --task-index 1", &[]), Ok((1, 2)));
+    for wrong in ["--tasks 2", "--tasks 2 --task-index 2", "--tasks 9 --task-index 0", "--task-index 1"] {
+        assert!(share(wrong, &step).unwrap_err().contains("--tasks"), "{wrong}");
+    }
+}

@@ -16,13 +16,17 @@ impl Rig {
     pub(super) fn start_measuring(&self, flags: &str) -> Child {
         let mut command = self.command(&format!("--benchmark-duration 60 {flags}"));
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (records, start) = (self.folder.path().join("artifacts/profile_export.jsonl"), Instant::now());
+        self.await_measured("artifacts", &mut child);
+        child
+    }
+
+    pub(super) fn await_measured(&self, folder: &str, child: &mut Child) {
+        let (records, start) = (self.folder.path().join(folder).join("profile_export.jsonl"), Instant::now());
         while fs_err::read_to_string(&records).unwrap_or_default().matches(r#"_phase":"profiling""#).count() < 20 {
-            assert!(child.try_wait().unwrap().is_none(), "{:?}", child.wait_with_output());
+            assert!(child.try_wait().unwrap().is_none(), "the run has ended");
             assert!(start.elapsed() < Duration::from_secs(120));
             std::thread::sleep(Duration::from_millis(20));
         }
-        child
     }
 }
 

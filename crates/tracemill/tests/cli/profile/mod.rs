@@ -5,6 +5,7 @@ mod endings;
 mod faults;
 mod peers;
 mod start;
+mod tasks;
 mod tls;
 
 use std::collections::HashMap;

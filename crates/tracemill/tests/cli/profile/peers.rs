@@ -44,14 +44,19 @@ fn first_plays(outcome: &Outcome) -> Vec<BTreeMap<String, Value>> {
 #[test]
 #[ignore = "needs agentx-harness and the hub"]
 fn beside_the_harness_the_lanes_start_alike_and_the_totals_agree() {
+    // In `made_seams` a turn waits for a child that it has yet to spawn, where the harness loses the lane for good.
+    let traces = tempfile::tempdir().unwrap();
+    for name in ["anchors", "layout", "nested", "sidecars", "workers"].map(|name| format!("made_{name}.json")) {
+        fs_err::copy(fixture("traces").join(&name), traces.path().join(name)).unwrap();
+    }
     // The older scenario has no cache pressure, whose turns depend on timing. So warmup is the primers alone.
     let line = format!(
         "profile --scenario inferencex-agentx-mvp --unsafe-override --model sim --tokenizer openai-community/gpt2 \
-         --input-file {} --concurrency 36 --random-seed 7 --benchmark-duration 100 --request-count 1000000 \
+         --input-file {} --concurrency 36 --random-seed 7 --benchmark-duration 70 --request-count 1000000 \
          --trajectory-start-min-ratio 0.25 --trajectory-start-max-ratio 0.75 --trace-idle-gap-cap-seconds 2 \
          --use-server-token-count --no-gpu-telemetry --no-server-metrics --workers-max 1 --record-processors 1 \
          --ui-type none --output-artifact-dir artifacts",
-        fixture("traces").display()
+        traces.path().display()
     );
     let harness = format!("{}/bin/aiperf", component("TRACEMILL_TEST_HARNESS"));
     let [theirs, ours] = [harness.as_str(), env!("CARGO_BIN_EXE_tracemill")].map(|program| {
@@ -103,11 +108,19 @@ fn shrunk_real_traces_replay_against_llama_server_without_an_error() {
     run(shrink.args(["--max-context", "2048", "--block-size", "16", "--output", "small"])).expect_status(0);
     let line = format!(
         "profile --url {} --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct --input-file small --concurrency 3 \
-         --benchmark-duration 40 --benchmark-grace-period 120 --warmup-requests-per-lane 1 \
-         --trace-idle-gap-cap-seconds 0.5 --use-server-token-count false --apply-chat-template \
-         --extra-inputs {{\"stream_options\":{{\"include_usage\":true}}}}",
+         --benchmark-duration 30 --benchmark-grace-period 120 --warmup-requests-per-lane 1 \
+         --trace-idle-gap-cap-seconds 0.5",
         component("TRACEMILL_TEST_LLAMA_URL")
     );
+    let own_counts = r#"--request-count 10 --use-server-token-count false --apply-chat-template
+        --extra-inputs {"stream_options":{"include_usage":true}}"#;
+    run(&mut with_hub(env!("CARGO_BIN_EXE_tracemill"), &rig, &format!("{line} {own_counts}"))).expect_status(0);
+    let counted = read_json(rig.folder.path().join("artifacts/profile_export_aiperf.json"));
+    assert!(
+        counted["usage_prompt_tokens_diff_pct"]["max"].as_f64().unwrap() < 1.0,
+        "the client counts as the server does"
+    );
+
     let ran = run(&mut with_hub(env!("CARGO_BIN_EXE_tracemill"), &rig, &line));
     let outcome = rig.finish(ran).expect_status(0);
     let summary = outcome.summary();
@@ -115,10 +128,7 @@ fn shrunk_real_traces_replay_against_llama_server_without_an_error() {
     println!("{}{}", outcome.ran.stderr, outcome.ran.stdout);
     assert!(requests["sent"].as_u64().unwrap() >= 20 && requests["sent"] == requests["succeeded"], "{requests}");
     assert!(summary["overall_usage_prompt_cache_read_pct"]["avg"].as_f64().unwrap() > 30.0);
-    assert!(
-        summary["usage_prompt_tokens_diff_pct"]["max"].as_f64().unwrap() < 1.0,
-        "the client counts as the server does"
-    );
+    assert_eq!(summary["osl_mismatch_diff_pct"]["min"], 0.0);
     for doubt in ["tokenizer_mismatch", "ignore_eos_not_honoured", "probe_failed", "context_too_short"] {
         assert!(!outcome.warning_codes().contains(&doubt.to_owned()), "{doubt}");
     }
