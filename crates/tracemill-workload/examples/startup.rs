@@ -20,7 +20,7 @@ fn cpu_seconds() -> f64 {
 fn timed<T>(step: &str, work: impl FnOnce() -> T) -> T {
     let (start, cpu_before) = (Instant::now(), cpu_seconds());
     let result = work();
-    println!("{step:<10} {:6.3} s, {:6.3} s of CPU", start.elapsed().as_secs_f64(), cpu_seconds() - cpu_before);
+    eprintln!("{step:<10} {:6.3} s, {:6.3} s of CPU", start.elapsed().as_secs_f64(), cpu_seconds() - cpu_before);
     result
 }
 
@@ -33,7 +33,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let traces = timed("traces", || corpus::load(&files, &Options::default(), Filter::default(), &drop))?;
     let tokenizer = timed("tokenizer", || Tokenizer::load(&tokenizer, "main", &hub, &drop))?;
     let pool = timed("pool", || Pool::new(&tokenizer))?;
-    timed("digests", || (corpus::digest(&traces), tokenizer.digest()));
+    let (corpus_digest, tokenizer_digest) = timed("digests", || (corpus::digest(&traces), tokenizer.digest()));
     timed("placement", || Prompts::new(traces.into(), pool, 0));
+    eprintln!("corpus {corpus_digest}, tokenizer {tokenizer_digest}");
     Ok(())
 }

@@ -90,7 +90,7 @@ fn ranks(file: &[u8]) -> Result<FxHashMap<Vec<u8>, u32>, String> {
         });
         let Some((token, rank)) = entry.filter(|&(_, rank)| rank < u32::MAX) else {
             return Err(format!(
-                "line {number} is not a base64 token and a rank; name a tokenizer.json or tiktoken.model"
+                "line {number} is not a base64 token and a rank; name a tokenizer.json, or a tiktoken.model with one token per line"
             ));
         };
         if !ranks.insert(rank) || tokens.insert(token, rank).is_some() {

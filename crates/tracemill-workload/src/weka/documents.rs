@@ -1,6 +1,7 @@
 //! Cuts a file into texts that can be parsed on their own, whatever its compression, encoding and layout.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -28,7 +29,8 @@ const OTHER_FORMATS: [(&[u8], usize, &str); 8] = [
 ];
 
 pub(super) struct Document {
-    pub text: Vec<u8>,
+    /// Where the text lies in the buffer.
+    pub text: Range<usize>,
     /// The line of the file on which the text starts, from 1.
     pub line: usize,
     pub is_whole_file: bool,
@@ -52,6 +54,20 @@ impl Read for Counted {
 
 fn refusal(cause: impl Into<String>) -> io::Error {
     io::Error::other(cause.into())
+}
+
+/// What to say of a file that does not start like JSON.
+fn what_else(start: &[u8]) -> String {
+    match OTHER_FORMATS.iter().find(|(mark, at, _)| start.get(*at..at + mark.len()) == Some(mark)) {
+        Some((_, _, advice)) => (*advice).to_owned(),
+        None if start.contains(&0) => {
+            "this is binary, or UTF-16 without a byte-order mark; save the traces as UTF-8".to_owned()
+        }
+        None => {
+            let opening: String = String::from_utf8_lossy(start.trim_ascii_start()).chars().take(16).collect();
+            format!("this is not JSON, for it starts with {opening:?}; docs/traces.md describes the format")
+        }
+    }
 }
 
 /// A reader's first bytes, and the reader with those put back. A pipe or a decoder may give them a few at a time.
@@ -81,50 +97,43 @@ impl Documents {
         let (start, text) = peek(text)?;
         let is_json = matches!(start.trim_ascii_start(), [] | [b'{' | b'['] | [b'{' | b'[', 1..=255, ..]);
         if !is_json {
-            let known = OTHER_FORMATS.iter().find(|(mark, at, _)| start.get(*at..at + mark.len()) == Some(mark));
-            let otherwise = match start.contains(&0) {
-                true => "this is binary, or UTF-16 without a byte-order mark; save the traces as UTF-8",
-                false => "this is not JSON; docs/traces.md describes the format",
-            };
-            return Err(refusal(known.map_or(otherwise, |known| known.2)));
+            return Err(refusal(what_else(&start)));
         }
         let reader: BufReader<Box<dyn Read>> = BufReader::with_capacity(BUFFER_BYTES, Box::new(text));
         Ok(Self { reader, max_bytes, lines_read: 0, started: false })
     }
 
-    /// The next line of JSONL, or the whole of any other file.
-    pub(super) fn next(&mut self) -> io::Result<Option<Document>> {
-        let mut text = Vec::new();
-        if !self.read_blanks(&mut text)? {
+    /// Appends the next line of JSONL to a buffer, or the whole of any other file.
+    pub(super) fn next(&mut self, buffer: &mut Vec<u8>) -> io::Result<Option<Document>> {
+        let blanks = buffer.len();
+        if !self.read_blanks(buffer)? {
             return Ok(None);
         }
-        let line = self.lines_read + 1 + newlines(&text);
-        text.drain(..memchr::memrchr(b'\n', &text).map_or(0, |newline| newline + 1));
-        self.within_limit(&text).read_until(b'\n', &mut text)?;
+        let line = self.lines_read + 1 + newlines(&buffer[blanks..]);
+        let start = blanks + memchr::memrchr(b'\n', &buffer[blanks..]).map_or(0, |newline| newline + 1);
+        self.within_limit(&buffer[start..]).read_until(b'\n', buffer)?;
         self.lines_read = line;
 
         let mut is_whole_file = false;
-        if !std::mem::replace(&mut self.started, true) && text.len() <= self.max_bytes {
-            let line_bytes = text.len();
-            is_whole_file = !self.read_blanks(&mut text)?;
-            self.lines_read += newlines(&text[line_bytes..]);
-            if !is_whole_file && continues_on_next_line(&text) {
-                self.within_limit(&text).read_to_end(&mut text)?;
+        if !std::mem::replace(&mut self.started, true) && buffer.len() - start <= self.max_bytes {
+            let line_end = buffer.len();
+            is_whole_file = !self.read_blanks(buffer)?;
+            self.lines_read += newlines(&buffer[line_end..]);
+            if !is_whole_file && continues_on_next_line(&buffer[start..]) {
+                self.within_limit(&buffer[start..]).read_to_end(buffer)?;
                 is_whole_file = true;
             }
         }
+        let text = &buffer[start..];
         if text.len() > self.max_bytes {
             return Err(refusal(format!(
                 "the text from line {line} is past the limit of {} MiB; store one trace per line or per file",
                 self.max_bytes >> 20
             )));
         }
-        text.truncate(text.trim_ascii_end().len());
         // Files that were joined with `cat` keep their marks.
-        if text.starts_with(BYTE_ORDER_MARK) {
-            text.drain(..BYTE_ORDER_MARK.len());
-        }
-        Ok(Some(Document { text, line, is_whole_file }))
+        let mark = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        Ok(Some(Document { text: start + mark..start + text.trim_ascii_end().len(), line, is_whole_file }))
     }
 
     /// Reads no further than one byte past the limit for a text.
@@ -165,7 +174,8 @@ mod tests {
     fn an_endless_text_is_refused_at_the_limit() {
         for start in ["{\"id\":\"", "{}\n\n{\"id\":\"", "{\n\"id\":\""] {
             let mut documents = Documents::new(start.as_bytes().chain(io::repeat(b'x')), 1 << 20).unwrap();
-            let error = std::iter::repeat_with(|| documents.next()).take(2).find_map(Result::err).unwrap();
+            let error =
+                std::iter::repeat_with(|| documents.next(&mut Vec::new())).take(2).find_map(Result::err).unwrap();
             let line = if start.starts_with("{}") { 3 } else { 1 };
             assert!(error.to_string().starts_with(&format!("the text from line {line} is past the limit of 1 MiB")));
         }

@@ -1,7 +1,8 @@
 //! Reads the recordings of many files in order, parsing on all cores with a bounded amount of text in memory.
 
 use std::collections::BTreeSet;
-use std::ops::ControlFlow;
+use std::io::{self, ErrorKind};
+use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,7 +17,7 @@ use super::{Fault, Recording, parse};
 use crate::{Error, Notice, Notify};
 
 /// Text is parsed in batches of about this size.
-const BATCH_BYTES: usize = 24 << 20;
+const BATCH_BYTES: usize = 16 << 20;
 const BATCH_DOCUMENTS: usize = 4096;
 
 /// The file and line on which a trace starts.
@@ -85,19 +86,25 @@ pub fn read<'a, T: Send>(
     mut accept: impl FnMut(T, Origin<'a>) -> Result<ControlFlow<()>, Error>,
 ) -> Result<(), Error> {
     let total_bytes = files.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
-    let bytes_read = Arc::new(AtomicU64::new(0));
-    let mut documents = files.iter().flat_map(|path| documents_of(path, &bytes_read, files.len() > 1, notify));
+    let mut texts = Texts {
+        unopened: files.iter(),
+        open: None,
+        skips_other_json: files.len() > 1,
+        bytes_read: Arc::default(),
+        notify,
+    };
+    let mut buffer = Vec::new();
     let mut unknown_keys = BTreeSet::new();
     let mut traces = 0;
     'files: loop {
-        let batch = next_batch(&mut documents);
+        let batch = texts.next_batch(&mut buffer);
         if batch.is_empty() {
             break;
         }
         let converted: Vec<Result<_, Error>> = (batch.into_par_iter().with_max_len(1))
             .map(|document| {
                 let (origin, text) = document?;
-                let parsed = parse(&text).map_err(|fault| origin.error(fault))?;
+                let parsed = parse(&buffer[text]).map_err(|fault| origin.error(fault))?;
                 let several = parsed.recordings.len() > 1;
                 let values: Vec<_> = (parsed.recordings.into_par_iter())
                     .map(|recording| {
@@ -118,7 +125,7 @@ pub fn read<'a, T: Send>(
                 }
             }
         }
-        notify(Notice::Reading { traces, done_bytes: bytes_read.load(Ordering::Relaxed), total_bytes });
+        notify(Notice::Reading { traces, done_bytes: texts.bytes_read.load(Ordering::Relaxed), total_bytes });
     }
     if !unknown_keys.is_empty() {
         let shown: Vec<_> = unknown_keys.iter().take(10).map(|key| format!("{:?}", shortened(key))).collect();
@@ -132,18 +139,74 @@ pub fn read<'a, T: Send>(
     Ok(())
 }
 
-type Text<'a> = Result<(Origin<'a>, Vec<u8>), Error>;
+/// Where a text comes from, and where it lies in its batch's buffer.
+type Text<'a> = Result<(Origin<'a>, Range<usize>), Error>;
 
-fn next_batch<'a>(documents: &mut impl Iterator<Item = Text<'a>>) -> Vec<Text<'a>> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
-    while bytes < BATCH_BYTES
-        && batch.len() < BATCH_DOCUMENTS
-        && let Some(document) = documents.next()
-    {
-        bytes += document.as_ref().map_or(BATCH_BYTES, |(_, text)| text.len());
-        batch.push(document);
+/// The texts of all files, in order.
+struct Texts<'a, 'n> {
+    unopened: std::slice::Iter<'a, PathBuf>,
+    open: Option<(&'a Path, Documents)>,
+    skips_other_json: bool,
+    bytes_read: Arc<AtomicU64>,
+    notify: Notify<'n>,
+}
+
+impl<'a> Texts<'a, '_> {
+    /// Refills the buffer. Using one for all batches saves the kernel from clearing fresh memory for each text.
+    fn next_batch(&mut self, buffer: &mut Vec<u8>) -> Vec<Text<'a>> {
+        buffer.clear();
+        let mut batch: Vec<Text> = Vec::new();
+        while buffer.len() < BATCH_BYTES
+            && batch.len() < BATCH_DOCUMENTS
+            && batch.last().is_none_or(Result::is_ok)
+            && let Some(text) = self.next(buffer).transpose()
+        {
+            batch.push(text);
+        }
+        batch
     }
-    batch
+
+    fn next(&mut self, buffer: &mut Vec<u8>) -> Result<Option<(Origin<'a>, Range<usize>)>, Error> {
+        loop {
+            let is_first = self.open.is_none();
+            let (path, mut documents) = if let Some(open) = self.open.take() {
+                open
+            } else if let Some(path) = self.unopened.next() {
+                (&**path, Documents::open(path, Arc::clone(&self.bytes_read)).map_err(|error| unreadable(path, error))?)
+            } else {
+                return Ok(None);
+            };
+            let filled = buffer.len();
+            match documents.next(buffer).map_err(|error| unreadable(path, error))? {
+                Some(Document { text, is_whole_file: true, .. })
+                    if self.skips_other_json && is_other_json(&buffer[text.clone()]) =>
+                {
+                    let message = format!("skipped {}, which holds no trace; move it elsewhere", path.display());
+                    (self.notify)(Notice::Warning { code: "stray_file", message });
+                }
+                Some(Document { text, line, .. }) => {
+                    self.open = Some((path, documents));
+                    return Ok(Some((Origin { path, line }, text)));
+                }
+                None if is_first => return Err(file_error(path, "the file is empty; remove it or copy it again")),
+                None => {}
+            }
+            buffer.truncate(filled);
+        }
+    }
+}
+
+fn file_error(path: &Path, cause: impl Into<String>) -> Error {
+    Error::Trace { place: path.display().to_string(), cause: cause.into() }
+}
+
+fn unreadable(path: &Path, error: io::Error) -> Error {
+    match error.kind() {
+        ErrorKind::UnexpectedEof => {
+            file_error(path, "the compressed data is cut short; copy or download the file again")
+        }
+        _ => file_error(path, format!("cannot be read: {error}")),
+    }
 }
 
 /// Whether a text is valid JSON with no sign of a trace, such as a manifest that lies beside the traces.
@@ -153,35 +216,4 @@ fn is_other_json(text: &[u8]) -> bool {
     memmem::find(text, b"\"hash_id").is_none()
         && !memmem::find_iter(text, requests).any(|key| is_list(&text[key + requests.len()..]))
         && serde_json::from_slice::<IgnoredAny>(text).is_ok()
-}
-
-fn documents_of<'a: 'n, 'n>(
-    path: &'a Path,
-    bytes_read: &Arc<AtomicU64>,
-    is_one_of_many: bool,
-    notify: Notify<'n>,
-) -> impl Iterator<Item = Text<'a>> + use<'a, 'n> {
-    let mut source = Some(Documents::open(path, Arc::clone(bytes_read)));
-    let mut is_first = true;
-    std::iter::from_fn(move || {
-        let next = source.take()?.and_then(|mut documents| Ok((documents.next()?, documents)));
-        let cause = match next {
-            Ok((Some(Document { text, is_whole_file: true, .. }), _)) if is_one_of_many && is_other_json(&text) => {
-                let message = format!("skipped {}, which holds no trace; move it elsewhere", path.display());
-                notify(Notice::Warning { code: "stray_file", message });
-                return None;
-            }
-            Ok((Some(Document { text, line, .. }), documents)) => {
-                (source, is_first) = (Some(Ok(documents)), false);
-                return Some(Ok((Origin { path, line }, text)));
-            }
-            Ok((None, _)) if is_first => "the file is empty; remove it or copy it again".to_owned(),
-            Ok((None, _)) => return None,
-            Err(error) if error.kind() == std::io::ErrorKind::UnexpectedEof => {
-                "the compressed data is cut short; copy or download the file again".to_owned()
-            }
-            Err(error) => format!("cannot be read: {error}"),
-        };
-        Some(Err(Error::Trace { place: path.display().to_string(), cause }))
-    })
 }

@@ -6,6 +6,7 @@ import sys
 from types import SimpleNamespace
 
 from aiperf.common.environment import Environment
+from aiperf.common.exceptions import AIPerfError
 from aiperf.dataset.loader.weka_trace import WekaTraceLoader
 from aiperf.dataset.loader.weka_trace_models import WekaTrace
 
@@ -15,7 +16,7 @@ MODELS = ["a", "b"]
 class CountingLoader(WekaTraceLoader):
     """A message's text is its length in tokens, so no tokenizer is needed."""
 
-    bpe_stable_terminator_tokens = []
+    bpe_stable_terminator_tokens = ()
 
     def _decode_block_tokens(self, hash_ids):
         return [0] * (64 * len(hash_ids))
@@ -90,7 +91,7 @@ for line in sys.stdin:
     try:
         trace = WekaTrace.model_validate(case["trace"])
         conversations = loader.convert_to_conversations({trace.id: [trace]})
-    except Exception as error:
+    except (AIPerfError, NotImplementedError, ValueError) as error:
         print(json.dumps({"error": repr(error)}))
     else:
         print(json.dumps([describe(conversation, conversations[0]) for conversation in conversations]))
