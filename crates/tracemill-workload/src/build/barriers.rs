@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::weka::Fault;
 use crate::{Stream, TurnRef};
+
+/// Two waves of parallel streams have as many barriers as the product of their sizes.
+const MAX_BARRIERS: usize = 10_000_000;
 
 #[derive(Clone, Copy)]
 struct Span {
@@ -18,7 +22,7 @@ impl Span {
 }
 
 /// Fills in `after` for every turn: the latest earlier turn of each other stream, less those implied by another.
-pub(super) fn add(streams: &mut [Stream]) {
+pub(super) fn add(streams: &mut [Stream]) -> Result<(), Fault> {
     let mut scopes: BTreeMap<u32, Vec<Vec<Span>>> = BTreeMap::new();
     for (number, stream) in (0..).zip(&*streams) {
         let mut spans: Vec<_> = (0..)
@@ -34,7 +38,7 @@ pub(super) fn add(streams: &mut [Stream]) {
         scopes.entry(stream.scope).or_default().push(spans);
     }
 
-    let mut latest: Vec<Span> = Vec::new();
+    let (mut latest, mut barriers): (Vec<Span>, _) = (Vec::new(), 0);
     for scope in scopes.values().filter(|scope| scope.len() > 1) {
         for span in scope.iter().flatten() {
             latest.clear();
@@ -43,8 +47,17 @@ pub(super) fn add(streams: &mut [Stream]) {
                 preceding.last().filter(|earlier| earlier.turn.stream != span.turn.stream)
             }));
             let last_start = latest.iter().map(|earlier| earlier.start).fold(f64::MIN, f64::max);
-            streams[span.turn.stream as usize].turns[span.turn.turn as usize].after =
+            let after: Vec<TurnRef> =
                 latest.iter().filter(|earlier| !earlier.precedes(last_start)).map(|earlier| earlier.turn).collect();
+            barriers += after.len();
+            if barriers > MAX_BARRIERS {
+                let id = &streams[0].id;
+                return Err(Fault::whole(format!(
+                    "trace {id:?} is past the limit of {MAX_BARRIERS} barriers; split it"
+                )));
+            }
+            streams[span.turn.stream as usize].turns[span.turn.turn as usize].after = after;
         }
     }
+    Ok(())
 }

@@ -59,7 +59,7 @@ pub fn build(mut recording: Recording, options: &Options) -> Result<Option<Trace
         branches,
     };
     if trace.timed {
-        barriers::add(&mut trace.streams);
+        barriers::add(&mut trace.streams)?;
     } else {
         drop_times(&mut trace);
     }

@@ -137,7 +137,9 @@ fn a_trace_past_a_limit_is_refused_by_the_limit_s_name() {
         )
     };
     let subagents: Vec<String> = (0..10_000).map(subagent).collect();
+    let two_waves = trace_json("a", (0..6400u32).map(|at| request_json((at / 3200).into(), [(at % 3200).into()])));
     let cases = [
+        (two_waves.to_string().into_bytes(), "limit of 10000000 barriers"),
         (with(r#"{"requests":["#.repeat(100_000)), "limit of 128 levels"),
         (with(format!(r#"{{"other":{}"#, "[".repeat(100_000))), "limit of 128 levels"),
         (with(times("{}", 2_000_000)), "limit of 2000000 objects"),
