@@ -1,0 +1,9 @@
+//! Synthetic acceptance: throughput runs force a common acceptance length, so that they compare systems and not drafts.
+
+mod golden;
+mod recipe;
+mod script;
+
+pub use golden::{Golden, Thinking};
+pub(crate) use recipe::{Engine, SGLANG_COMPANIONS, Speculation};
+pub(crate) use script::ScriptSpeculation;

@@ -1,0 +1,106 @@
+//! Mistakes in a catalog, and the errors that stop a command.
+
+use std::fmt;
+
+use crate::source::Place;
+
+/// One mistake, with its place and its remedy.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub place: Place,
+    /// Holds no line number, so that a fault is recognised after the lines above it change.
+    pub message: String,
+    pub fix: String,
+    /// The other side of a disagreement.
+    pub related: Option<Place>,
+    /// The checkout cannot show for sure that this is wrong, so it is at most a warning.
+    pub(crate) doubtful: bool,
+}
+
+impl Fault {
+    pub(crate) fn new(place: &Place, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { place: place.clone(), message: message.into(), fix: fix.into(), related: None, doubtful: false }
+    }
+
+    pub(crate) fn related(self, place: Place) -> Self {
+        Self { related: Some(place), ..self }
+    }
+
+    pub(crate) fn doubtful(self, doubtful: bool) -> Self {
+        Self { doubtful, ..self }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.message)?;
+        for place in std::iter::once(&self.place).chain(&self.related) {
+            writeln!(f, "  --> {place}")?;
+            let excerpt = place.excerpt();
+            if !excerpt.is_empty() {
+                writeln!(f, "   | {excerpt}")?;
+            }
+        }
+        write!(f, "  fix: {}", self.fix)
+    }
+}
+
+/// A fault that reading a file brings to light.
+#[derive(Clone, Debug)]
+pub(crate) struct Defect {
+    pub kind: Kind,
+    pub fault: Fault,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Syntax,
+    RepeatedKey,
+    UnknownField,
+    Schema,
+    /// A value that InferenceX plans, though no server could run it.
+    Range,
+    /// A form that InferenceX has dropped, but whose meaning is clear.
+    Outdated,
+}
+
+impl Kind {
+    pub(crate) fn stops_planning(self) -> bool {
+        !matches!(self, Self::Range | Self::Outdated)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Files hold mistakes. There is at least one.
+    #[error("{}", describe(.0))]
+    Invalid(Vec<Fault>),
+    /// The request cannot be met. The text says why, and what to do.
+    #[error("{0}")]
+    Refused(String),
+    /// Files could not be changed. The text says in which state they are.
+    #[error("{0}")]
+    Write(String),
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::Invalid(vec![fault])
+    }
+}
+
+impl Error {
+    pub(crate) fn unless_empty(faults: impl IntoIterator<Item = Fault>) -> Result<(), Self> {
+        let faults: Vec<Fault> = faults.into_iter().collect();
+        if faults.is_empty() { Ok(()) } else { Err(Self::Invalid(faults)) }
+    }
+}
+
+fn describe(faults: &[Fault]) -> String {
+    const SHOWN_MAX: usize = 20;
+    let shown = crate::words::join(faults.iter().take(SHOWN_MAX), "\n\nerror: ");
+    match faults.len().saturating_sub(SHOWN_MAX) {
+        0 => shown,
+        rest => format!("{shown}\n\nand {rest} more, which `tracemill check` lists"),
+    }
+}

@@ -1,0 +1,266 @@
+//! `tracemill plan`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use tracemill_catalog::{
+    Catalog, ChangeOptions, Evals, Fault, Filter, Lengths, Line, Location, Point, ScenarioType, Selection, summarise,
+};
+
+use super::location::LocationArgs;
+use crate::exit::Outcome;
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Plan every entry, or those with certain fields
+    FullSweep(FullSweep),
+    /// Plan entries by key
+    TestConfig(TestConfig),
+    /// Plan what a change's new changelog entries ask for
+    Changes(Changes),
+}
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true, next_help_heading = "Entries")]
+struct FullSweep {
+    /// Keep keys that start with one of these
+    #[arg(long, num_args = 1.., value_name = "PREFIX")]
+    model_prefix: Vec<String>,
+    /// Keep entries with one of these precisions
+    #[arg(long, num_args = 1..)]
+    precision: Vec<String>,
+    /// Keep entries with one of these frameworks
+    #[arg(long, num_args = 1..)]
+    framework: Vec<String>,
+    /// Keep entries with one of these runner labels
+    #[arg(long, num_args = 1.., value_name = "LABEL")]
+    runner_type: Vec<String>,
+    /// Keep single-node entries
+    #[arg(long)]
+    single_node: bool,
+    /// Keep multi-node entries
+    #[arg(long)]
+    multi_node: bool,
+    /// Multiply concurrency ranges by this
+    #[arg(long, value_name = "N", default_value_t = Filter::default().step, help_heading = "Points")]
+    step_size: u32,
+    /// Drop lower concurrencies
+    #[arg(long, value_name = "N", help_heading = "Points")]
+    min_conc: Option<i64>,
+    /// Drop higher concurrencies; a fixed-length item that has no others runs at this one
+    #[arg(long, value_name = "N", help_heading = "Points")]
+    max_conc: Option<i64>,
+    /// Skip single-node fixed-length items with a larger `tp`
+    #[arg(long, value_name = "N", help_heading = "Points")]
+    max_tp: Option<i64>,
+    /// Lower `ep` to this in single-node fixed-length items
+    #[arg(long, value_name = "N", help_heading = "Points")]
+    max_ep: Option<i64>,
+    #[command(flatten)]
+    matrix: MatrixArgs,
+}
+
+#[derive(clap::Args)]
+struct TestConfig {
+    /// Keys, or patterns with `*` and `?`
+    #[arg(long, num_args = 1.., value_name = "KEY", required = true, help_heading = "Entries")]
+    config_keys: Vec<String>,
+    /// Keep only these concurrencies
+    #[arg(long, num_args = 1.., value_name = "N", help_heading = "Points")]
+    conc: Vec<u32>,
+    #[command(flatten)]
+    matrix: MatrixArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Points")]
+struct MatrixArgs {
+    /// Keep these scenario types: fixed-seq-len, agentic-coding
+    #[arg(long, num_args = 1.., value_name = "TYPE")]
+    scenario_type: Vec<ScenarioType>,
+    /// Of the fixed-length scenarios, keep these: 1k1k, 8k1k, or as in 2048_256
+    #[arg(long, num_args = 1.., value_name = "LENGTHS")]
+    seq_lens: Vec<Lengths>,
+    /// Plan each node whose name contains this, in place of its label
+    #[arg(long, value_name = "TEXT")]
+    runner_node_filter: Option<String>,
+    /// Mark no point for an eval
+    #[arg(long, conflicts_with_all = ["evals_only", "all_evals"], help_heading = "Evals")]
+    no_evals: bool,
+    /// Plan only the evals
+    #[arg(long, help_heading = "Evals")]
+    evals_only: bool,
+    /// Plan only evals, at every point that can have one
+    #[arg(long, help_heading = "Evals")]
+    all_evals: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Change")]
+struct Changes {
+    /// The revision before the change
+    #[arg(long, value_name = "REV")]
+    base_ref: String,
+    /// The revision whose changelog is read [default: the working tree]
+    #[arg(long, value_name = "REV")]
+    head_ref: Option<String>,
+    /// Keep only the lowest concurrency of each curve
+    #[arg(long, help_heading = "Points")]
+    trim_conc: bool,
+    /// Plan only the evals
+    #[arg(long, help_heading = "Evals")]
+    evals_only: bool,
+    /// Add an eval at every point that can have one
+    #[arg(long, help_heading = "Evals")]
+    all_evals: bool,
+    #[command(flatten)]
+    common: Common,
+    /// The changelog [default: perf-changelog.yaml]
+    #[arg(long, value_name = "FILE")]
+    changelog_file: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+struct Common {
+    /// How many concurrencies of a multi-node agentic item share a server
+    #[arg(long, value_name = "N", default_value_t = Filter::default().chunk_size, help_heading = "Points")]
+    chunk_size: NonZeroUsize,
+    /// Print InferenceX's JSON in place of a table
+    #[arg(long, help_heading = "Output")]
+    json: bool,
+    #[command(flatten)]
+    location: LocationArgs,
+    /// The master files, in order [default: configs/*-master.yaml]
+    #[arg(long, num_args = 1.., value_name = "FILE")]
+    config_files: Vec<PathBuf>,
+    /// The runner labels [default: configs/runners.yaml]
+    #[arg(long, value_name = "FILE")]
+    runner_config: Option<PathBuf>,
+}
+
+impl Common {
+    fn location(self) -> Location {
+        Location { config_files: self.config_files, runner_config: self.runner_config, ..self.location.location() }
+    }
+}
+
+pub(super) fn run(args: Args) -> Outcome {
+    match args.command {
+        Command::FullSweep(args) => {
+            let selection = Selection::Matching {
+                key_prefixes: args.model_prefix,
+                precisions: args.precision,
+                frameworks: args.framework,
+                runners: args.runner_type,
+                multinode: (args.single_node != args.multi_node).then_some(args.multi_node),
+            };
+            let filter = Filter {
+                step: args.step_size,
+                min_concurrency: args.min_conc,
+                max_concurrency: args.max_conc,
+                max_tp: args.max_tp,
+                max_ep: args.max_ep,
+                ..Filter::default()
+            };
+            matrix(&selection, filter, args.matrix)
+        }
+        Command::TestConfig(args) => matrix(
+            &Selection::Keys(args.config_keys),
+            Filter { concurrencies: args.conc, ..Filter::default() },
+            args.matrix,
+        ),
+        Command::Changes(args) => changes(args),
+    }
+}
+
+fn matrix(selection: &Selection, filter: Filter, args: MatrixArgs) -> Outcome {
+    let evals = match args {
+        MatrixArgs { no_evals: true, .. } => Evals::None,
+        MatrixArgs { all_evals: true, .. } => Evals::All,
+        MatrixArgs { evals_only: true, .. } => Evals::Only,
+        _ => Evals::Some,
+    };
+    let Common { json, chunk_size, .. } = args.common;
+    let filter = Filter {
+        scenario_types: args.scenario_type,
+        lengths: args.seq_lens,
+        node: args.runner_node_filter,
+        chunk_size,
+        ..filter
+    };
+    let matrix = Catalog::open(&args.common.location())?.plan(selection, &filter, evals)?;
+    print(&matrix.points, &matrix.warnings, json.then(|| matrix.to_json()))
+}
+
+fn changes(args: Changes) -> Outcome {
+    let Common { json, chunk_size, .. } = args.common;
+    let options =
+        ChangeOptions { trim: args.trim_conc, all_evals: args.all_evals, evals_only: args.evals_only, chunk_size };
+    let catalog = Catalog::open(&Location { changelog_file: args.changelog_file, ..args.common.location() })?;
+    let plan = catalog.plan_changes(&args.base_ref, args.head_ref.as_deref(), options)?;
+    print(&plan.points, &plan.warnings, json.then(|| plan.to_json()))
+}
+
+fn print(points: &[Point], warnings: &[Fault], json: Option<String>) -> Outcome {
+    warnings.iter().for_each(|warning| terminal::warn(&warning.to_string()));
+    if points.is_empty() {
+        terminal::note("no point is selected");
+    }
+    match json {
+        Some(json) => terminal::print(&json)?,
+        None if points.is_empty() => {}
+        None => terminal::print(&table(&summarise(points)))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Keys are headings, since they are too long for a column.
+fn table(lines: &[Line]) -> String {
+    let list = |values: &[u32]| {
+        if values.is_empty() { "-".to_owned() } else { values.iter().map(u32::to_string).collect::<Vec<_>>().join(",") }
+    };
+    let or_dash = |figure: Option<String>| figure.unwrap_or_else(|| "-".to_owned());
+    let has_nodes = lines.iter().any(|line| line.setup.node_count.is_some());
+    let header = ["SCENARIO", "RUNNER", "TOPOLOGY", "GPUS", "NODES", "GPU-HOURS", "EVALS AT", "CONCURRENCIES"]
+        .map(str::to_owned);
+    let cells = lines.iter().map(|line| {
+        [
+            line.scenario(),
+            line.setup.runner.to_string(),
+            line.setup.topology.to_string(),
+            format!("{:>4}", line.setup.topology.gpus()),
+            format!("{:>5}", or_dash(line.setup.node_count.map(|nodes| nodes.to_string()))),
+            format!("{:>9}", or_dash(line.gpu_hours().map(|hours| format!("{hours:.0}")))),
+            list(&line.eval_concurrencies),
+            list(&line.concurrencies),
+        ]
+    });
+    let shown = |row: [String; 8]| {
+        row.into_iter().enumerate().filter(|(column, _)| has_nodes || *column != 4).map(|(_, cell)| cell).collect()
+    };
+    let rows: Vec<Vec<String>> = std::iter::once(header).chain(cells).map(shown).collect();
+    let aligned = terminal::table(&rows, usize::MAX);
+    let mut aligned = aligned.lines().map(|row| format!("  {row}\n"));
+    let mut text = aligned.next().unwrap_or_default();
+    let by_key = lines.chunk_by(|a, b| a.key == b.key);
+    for lines in by_key.clone() {
+        text += &format!("{}\n", lines[0].key);
+        text.extend(aligned.by_ref().take(lines.len()));
+    }
+    let jobs: usize = lines.iter().map(|line| line.jobs).sum();
+    text += &format!("\nkeys: {}  jobs: {jobs}", by_key.count());
+    if let Some(hours) = lines.iter().filter_map(Line::gpu_hours).reduce(|a, b| a + b) {
+        text += &format!("  GPU-hours: {hours:.0} (agentic measuring time only)");
+    }
+    text
+}
