@@ -6,7 +6,7 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::fault::{Error, Fault};
+use crate::fault::{Error, Fault, Kind};
 use crate::layout::{Layout, SETTINGS_FILE};
 use crate::source::{Place, Source};
 use crate::tree::Tree;
@@ -60,8 +60,13 @@ impl Settings {
         };
         let root = parse(&source)?;
         let reader = Reader::new(&source, "");
-        let file = reader.fields(SETTINGS_FILE, &root, SECTIONS);
         let known = ["house-rules", "repository", "bilingual", "paired-documents", "recipe-roots"];
+        for field in known.iter().filter_map(|name| root.field(name)) {
+            let message = format!("`{}` is outside its table", field.name);
+            reader.report(Kind::UnknownField, field.line, &message, "put it under `[catalog]`");
+        }
+        let root = root.without(&known);
+        let file = reader.fields(SETTINGS_FILE, &root, SECTIONS);
         let catalog = file.as_ref().and_then(|file| file.fields("catalog", &known));
         let house = catalog.as_ref().and_then(|c| c.choice("house-rules", &[("inferencex", true), ("none", false)]));
         let mut settings = Self::preset(house.unwrap_or_else(|| is_inferencex(tree, layout)));

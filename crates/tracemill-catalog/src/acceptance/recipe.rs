@@ -82,3 +82,10 @@ impl Speculation {
         Role::DECODING.into_iter().filter(|&role| recipe.has_role(role)).filter_map(|role| Self::of(recipe, role))
     }
 }
+
+impl Recipe {
+    /// How many tokens its decoding workers draft in a step, which selects the golden acceptance length.
+    pub fn draft_length(&self) -> Option<u32> {
+        Speculation::while_decoding(self).find_map(|speculation| speculation.draft_length)
+    }
+}
