@@ -2,6 +2,9 @@
 
 use std::fmt::Display;
 
+/// The share of characters that a name must have right to be taken for a slip.
+const LIKENESS_MIN: f64 = 0.6;
+
 /// The candidate that `name` most likely misspells.
 pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // No name is this long, and comparing costs the product of the lengths.
@@ -9,13 +12,14 @@ pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a s
     let score = |candidate: &str| {
         let candidate = shorten(candidate, 200).to_lowercase().replace('_', "-");
         let length = name.len().max(candidate.len()).max(1) as f64;
-        let by_edits = 1.0 - strsim::osa_distance(&name, &candidate) as f64 / length;
-        let extends = name.len() > 1 && (candidate.starts_with(&name) || name.starts_with(&candidate));
-        if extends { by_edits.max(0.5 + by_edits / 10.0) } else { by_edits }
+        let edits = strsim::osa_distance(&name, &candidate);
+        let likeness = 1.0 - edits as f64 / length;
+        let is_close = name.len() > 1 && (edits == 1 || candidate.starts_with(&name) || name.starts_with(&candidate));
+        if is_close { likeness.max(LIKENESS_MIN + likeness / 10.0) } else { likeness }
     };
     let scored = candidates.into_iter().map(|candidate| (score(candidate), candidate));
     let best = scored.reduce(|best, next| if next.0 > best.0 { next } else { best });
-    best.filter(|(score, _)| *score >= 0.5).map(|(_, candidate)| candidate)
+    best.filter(|(score, _)| *score >= LIKENESS_MIN).map(|(_, candidate)| candidate)
 }
 
 /// A fix that offers the nearest candidate, or else is `otherwise`.
@@ -45,7 +49,7 @@ mod tests {
 
     #[test]
     fn slips_find_their_field() {
-        let fields = ["tp", "ep", "num-worker", "conc-list", "conc-start", "image"];
+        let fields = ["tp", "ep", "num-worker", "conc-list", "conc-start", "image", "dp-attn"];
         for (slip, field) in [("num_worker", "num-worker"), ("imgae", "image"), ("TP", "tp"), ("conc", "conc-list")] {
             assert_eq!(nearest(slip, fields), Some(field));
         }

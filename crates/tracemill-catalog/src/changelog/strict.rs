@@ -128,17 +128,17 @@ fn spacing_faults(added: &[&LogEntry], base: &Changelog, head: &Changelog) -> Ve
         0 if base.entries.is_empty() => true,
         0 if old.line(old.line_count()).is_empty() => line <= old.line_count() + 1,
         0 => line <= old.line_count() + 2 && new.line(line - 1).is_empty(),
-        _ => line > 2 && new.line(line - 1).is_empty() && !new.line(line - 2).trim().is_empty(),
+        _ => line > 2 && new.line(line - 1).is_empty() && !new.line(line - 2).is_empty(),
     };
     let badly_spaced = added.iter().enumerate().filter(|(index, entry)| !is_spaced(*index, entry.place.line));
     let fix = "leave one line above it, with no spaces or comments";
     let mut faults: Vec<Fault> = badly_spaced
         .map(|(_, entry)| Fault::new(&entry.place, "a new entry does not follow exactly one empty line", fix))
         .collect();
-    if !added.is_empty() && new.line(new.line_count()).trim().is_empty() {
+    if !added.is_empty() && new.line(new.line_count()).is_empty() {
         faults.push(Fault::new(
             &new.at(new.line_count()),
-            "the changelog ends in a blank line",
+            "the changelog ends in an empty line",
             "end it with one newline",
         ));
     }

@@ -45,7 +45,11 @@ fn add_names_the_touched_keys_and_scenarios() {
 fn add_logs_removals_apart() {
     let repo = Repo::sample();
     repo.replace(MASTER, "elk-fp4-h200-dynamo-sglang:", "elk-renamed:");
-    repo.replace(MASTER, "    fixed-seq-len:\n    - { isl: 1024, osl: 1024, search-space: [{ tp: 2, conc-list: [2] }] }\n", "");
+    repo.replace(
+        MASTER,
+        "    fixed-seq-len:\n    - { isl: 1024, osl: 1024, search-space: [{ tp: 2, conc-list: [2] }] }\n",
+        "",
+    );
     add(&repo, &NewEntry { pr: Some(7), ..described("Tidy") }).unwrap();
     assert_eq!((repo.read(LOG).matches("retired: true").count(), repo.read(LOG).matches("/pull/7").count()), (2, 3));
     assert_clean(&repo.check_change());
@@ -67,7 +71,14 @@ fn add_writes_nothing_that_would_not_plan() {
 #[test]
 fn add_continues_any_start_of_a_changelog() {
     let sample = Repo::sample().read(LOG);
-    for start in [None, Some(""), Some("# Our log.\n[]\n"), Some(sample.trim_end()), Some(&format!("{sample}\n")), Some(&sample.replace('\n', "\r\n"))] {
+    for start in [
+        None,
+        Some(""),
+        Some("# Our log.\n[]\n"),
+        Some(sample.trim_end()),
+        Some(&format!("{sample}\n")),
+        Some(&sample.replace('\n', "\r\n")),
+    ] {
         let repo = Repo::sample();
         start.map_or_else(|| repo.remove(LOG), |start| repo.write(LOG, start));
         repo.commit();
@@ -83,7 +94,9 @@ fn link_touches_only_the_placeholders_of_new_entries() {
     repo.append(LOG, &entry("owl-*", "XXX"));
     repo.commit();
     let (history, real) = (repo.read(LOG), "https://git.test/acme/bench/pull/7");
-    let with_links = |first: &str, second: &str| format!("{history}{}{}", entry("elk-*", first), entry("owl-f*", &format!("'{second}'  # XXX")));
+    let with_links = |first: &str, second: &str| {
+        format!("{history}{}{}", entry("elk-*", first), entry("owl-f*", &format!("'{second}'  # XXX")))
+    };
     repo.write(LOG, with_links("XXX", "https://git.test/acme/bench/pull/XXX"));
     repo.open().link_changelog(7, None).unwrap().apply().unwrap();
     assert_eq!(repo.read(LOG), with_links(real, real));
@@ -109,7 +122,8 @@ fn diverged(on_main: impl Fn(&Repo), on_branch: impl Fn(&Repo)) -> (Repo, String
 #[test]
 fn resolve_appends_the_branchs_entries_to_mains_bytes() {
     let link = |number: u32| format!("https://git.test/acme/bench/pull/{number}");
-    let ways: [&[&[&str]]; 4] = [&[], &[&["merge", "main"]], &[&["rebase", "main"]], &[&["switch", "main"], &["merge", "topic"]]];
+    let ways: [&[&[&str]]; 4] =
+        [&[], &[&["merge", "main"]], &[&["rebase", "main"]], &[&["switch", "main"], &["merge", "topic"]]];
     for commands in ways {
         let (repo, main) = diverged(
             |repo| repo.append(LOG, &(entry("owl-*", &link(5)) + &entry("owl-f*", &link(6)))),

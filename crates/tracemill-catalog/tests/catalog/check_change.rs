@@ -38,7 +38,7 @@ fn an_entry_must_select_the_scenario_that_changes() {
 #[test]
 fn recipes_and_scripts_count_for_the_keys_that_run_them() {
     let repo = Repo::sample();
-    repo.replace(RECIPE, "decode_nodes: 4", "decode_nodes: 6  # an unused variant");
+    repo.replace(RECIPE, "decode_nodes: 4 }", "decode_nodes: 6 }  # an unused variant");
     assert_clean(&repo.check_change());
     repo.replace(RECIPE, "max-num-seqs: 32", "max-num-seqs: 64");
     assert_eq!(rules(&repo.check_change()), ["changelog-coverage", "recipe-fingerprint?"]);
@@ -100,6 +100,7 @@ fn a_change_only_appends_or_only_corrects_links() {
         repo.check_change()
     };
     assert_clean(&check(format!("{old}\n{ENTRY}\n{ENTRY}")));
+    assert_clean(&check(format!("{old}\n{ENTRY}  \n\n{ENTRY}  \n")));
     assert_clean(&check(old.replace("pull/1", "pull/11")));
     let cases = [
         (format!("{first}\n\n{ENTRY}\n{second}"), "inserted before existing ones"),
@@ -115,7 +116,7 @@ fn a_change_only_appends_or_only_corrects_links() {
         (format!("{old}  \n{ENTRY}"), "exactly one empty line"),
         (format!("{old}\n# Why.\n{ENTRY}"), "exactly one empty line"),
         (format!("{old}\n{ENTRY}\n\n{ENTRY}"), "exactly one empty line"),
-        (format!("{old}\n{ENTRY}\n"), "ends in a blank line"),
+        (format!("{old}\n{ENTRY}\n"), "ends in an empty line"),
         (old.replace("pull/1", "pull/XXX"), "which is not a pull request"),
         (format!("{}\n{ENTRY}", old.replace("pull/1", "pull/11")), "both corrects"),
         (old.replace("pull/1\n", "pull/11\n\n"), "more than its"),
@@ -186,7 +187,11 @@ fn a_comment_may_not_name_a_deleted_file() {
         ("benchmarks/single_node/speed/notes.txt", "owl_old.sh is the namesake beside this file", false),
         ("docs/guide.md", "owl_old.sh may be the namesake, as is speed/owl_old.sh", false),
         (AGENTIC_SCRIPT, "# big_owl_old.sh, owl_old.sh.bak and v1.owl_old.sh are other names", false),
-        ("docs/guide.md", "https://git.test/a/b/blob/0123456789abcdef0123456789abcdef01234567/benchmarks/single_node/agentic/owl_old.sh", false),
+        (
+            "docs/guide.md",
+            "https://git.test/a/b/blob/0123456789abcdef0123456789abcdef01234567/benchmarks/single_node/agentic/owl_old.sh",
+            false,
+        ),
         ("configs/deprecated/old-master.yaml", "# benchmarks/single_node/agentic/owl_old.sh", false),
     ];
     for (path, text, is_dangling) in mentions {

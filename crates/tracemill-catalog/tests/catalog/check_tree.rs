@@ -12,9 +12,21 @@ const SLIPS: &[(&str, &str, &str, &str, &str)] = &[
     (MASTER, "runner: h200", "runner: h200-lab", "runner-label", "did you mean `cluster:h200-lab`"),
     ("configs/runners.yaml", "hardware:\n  cluster:h200-lab", "hardware:\n  h200", "runner-hardware", "not recorded"),
     ("configs/runners.yaml", "h200-lab_1]", "h200-new_1]", "launcher-missing", "runners/launch_h200-new.sh"),
-    (MASTER, "ep: 1, dp-attn: false", "ep: 1, dp-attn: false, additional-settings: [A=1, A=2]", "setting-repeated?", "`A=2` replaces"),
+    (
+        MASTER,
+        "ep: 1, dp-attn: false",
+        "ep: 1, dp-attn: false, additional-settings: [A=1, A=2]",
+        "setting-repeated?",
+        "`A=2` replaces",
+    ),
     (MASTER, "recipes/elk/agg.yaml", "recipes/elk/other.yaml", "recipe-external?", "--recipe-root"),
-    (MASTER, "recipes/elk/agg.yaml", "benchmarks/multi_node/srt-slurm-recipes/elk/ag.yaml", "recipe-missing", "did you mean `agg.yaml`"),
+    (
+        MASTER,
+        "recipes/elk/agg.yaml",
+        "benchmarks/multi_node/srt-slurm-recipes/elk/ag.yaml",
+        "recipe-missing",
+        "did you mean `agg.yaml`",
+    ),
     (MASTER, "recipes/elk/agg.yaml", "recipes/../../outside.yaml", "recipe-missing", "outside the recipe folders"),
     (MASTER, "recipes/elk/agg.yaml", "'recipes/elk/agg.yaml:base'", "recipe-missing", "outside the recipe folders"),
     (MASTER, ":override_agentic", ":override_agentc", "recipe-variant", "did you mean `override_agentic`"),
@@ -32,24 +44,54 @@ const SLIPS: &[(&str, &str, &str, &str, &str)] = &[
     (MASTER, "LENGTH=2.25", "LENGTH=2.25\n          - THINKING_MODE=thinking_off", "acceptance-length", "set 2.60"),
     (MASTER, "LENGTH=2.25", "LENGTH=high", "acceptance-length", "not a number"),
     (RECIPE, "tokens\":2", "tokens\":5", "acceptance-length", "no golden length for the draft length 5"),
-    (MASTER, "          - SYNTHETIC_ACCEPTANCE=true\n          - SYNTHETIC_ACCEPTANCE_LENGTH=2.25\n", "", "acceptance-missing", "real acceptance"),
+    (
+        MASTER,
+        "          - SYNTHETIC_ACCEPTANCE=true\n          - SYNTHETIC_ACCEPTANCE_LENGTH=2.25\n",
+        "",
+        "acceptance-missing",
+        "real acceptance",
+    ),
     (MASTER, "          - SYNTHETIC_ACCEPTANCE_LENGTH=2.25\n", "", "acceptance-setup", "not given"),
     (MASTER, "framework: dynamo-vllm", "framework: dynamo-trt", "acceptance-setup", "works only for"),
     (RECIPE, "speculative-config", "other-config", "acceptance-setup", "no speculative decoding"),
-    (RECIPE, "tokens\":2", "tokens\":2,\"rejection_sample_method\":\"synthetic\"", "eval-verification", "EVAL_CONFIG_FILE"),
+    (
+        RECIPE,
+        "tokens\":2",
+        "tokens\":2,\"rejection_sample_method\":\"synthetic\"",
+        "eval-verification",
+        "EVAL_CONFIG_FILE",
+    ),
     (AGENTIC_SCRIPT, "2.50", "2.25", "acceptance-length", "owl_fp8_h200_mtp.sh:5"),
     (AGENTIC_SCRIPT, "DRAFT=3", "DRAFT=1", "acceptance-length", "set 1.75"),
     (AGENTIC_SCRIPT, "EVAL_ONLY", "OTHER", "eval-verification", "this script"),
     (AGENTIC_SCRIPT, "synthetic_acceptance_length", "other", "acceptance-missing?", "does not seem"),
-    (AGENTIC_SCRIPT, "DRAFT=3", "DRAFT=3\nrun_benchmark_serving  # --use-chat-template", "script-chat-template", "_mtp.sh:3"),
+    (
+        AGENTIC_SCRIPT,
+        "DRAFT=3",
+        "DRAFT=3\nrun_benchmark_serving  # --use-chat-template",
+        "script-chat-template",
+        "_mtp.sh:3",
+    ),
     (MASTER, "tp: 4, conc", "tp: 4, spec-decoding: mtp, conc", "script-missing", "fixed_seq_len/owl_fp8_h200_mtp.sh"),
     (MASTER, ", additional-settings: [CONFIG_FILE=recipes/elk/agg.yaml]", "", "script-missing?", "names no recipe"),
-    (MASTER, "# The reference curve.", "# As in benchmarks/single_node/owl.sh.", "stale-path?", "`benchmarks/single_node/owl.sh`"),
+    (
+        MASTER,
+        "# The reference curve.",
+        "# As in benchmarks/single_node/owl.sh.",
+        "stale-path?",
+        "`benchmarks/single_node/owl.sh`",
+    ),
     (LOG, "pull/2", "pull/PLACEHOLDER", "changelog-link", "PLACEHOLDER"),
     (LOG, "pull/1", "pull/PLACEHOLDER", "changelog-link?", "perf-changelog.yaml:5"),
     (LOG, "pull/2\n", "pull/2", "changelog-format", "does not end in a newline"),
     (LOG, "Add Owl", "Add\tOwl", "changelog-format", "a tab"),
-    (LOG, "- config-keys:\n    - owl-*", "- evals-only: true\n  config-keys:\n    - owl-*", "changelog-format", "first field"),
+    (
+        LOG,
+        "- config-keys:\n    - owl-*",
+        "- evals-only: true\n  config-keys:\n    - owl-*",
+        "changelog-format",
+        "first field",
+    ),
     (LOG, "pull/2\n", "pull/2\n  append-only: true\n  all-evals: true\n", "schema", "cannot be combined"),
     (LOG, "pull/2\n", "pull/2\n  no-evals: true\n", "unknown-field", "`no-evals`"),
     (LOG, "\"Add Owl\"", "Add Owl: the first curve", "schema", "put it in quotes"),
@@ -85,7 +127,11 @@ fn a_written_length_needs_an_eval_recipe_without_it() {
 #[test]
 fn tensorrt_counts_one_token_less_and_any_golden_file_will_do() {
     let repo = Repo::sample();
-    repo.replace(AGG, "sglang_config:\n    aggregated:\n      tp-size: 16", "trtllm_config:\n    aggregated:\n      speculative_config: { max_draft_len: 3 }");
+    repo.replace(
+        AGG,
+        "sglang_config:\n    aggregated:\n      tp-size: 16",
+        "trtllm_config:\n    aggregated:\n      speculative_config: { max_draft_len: 3 }",
+    );
     repo.replace(AGG, "LOG_LEVEL: warn", "TLLM_SPEC_DECODE_FORCE_NUM_ACCEPTED_TOKENS: '3.10'");
     assert_finds(&repo.check_tree(), "acceptance-length", "set 2.10");
     repo.replace(AGG, "3.10", "2.10");
@@ -139,10 +185,16 @@ fn settings_choose_house_rules_and_severities() {
         rules(&repo.findings(&Proposal { title: Some("English only".into()), ..Proposal::default() }))
     };
     assert_eq!(check(""), ["bilingual-title", "sequence-length?"]);
-    assert_eq!(check("\u{feff}[rules]\r\nbilingual-title = 'warning'\r\nsequence-length = 'error'\r\n"), ["bilingual-title?", "sequence-length"]);
+    assert_eq!(
+        check("\u{feff}[rules]\r\nbilingual-title = 'warning'\r\nsequence-length = 'error'\r\n"),
+        ["bilingual-title?", "sequence-length"]
+    );
     assert_eq!(check("[catalog]\nbilingual = false\n[rules]\nsequence-length = 'off'"), [""; 0]);
     assert_eq!(check("[catalog]\nhouse-rules = 'none'"), [""; 0]);
-    assert_eq!(check("[catalog]\nhouse-rules = 'none'\nbilingual = true\nrepository = 'https://git.test/a/b/'").len(), 3);
+    assert_eq!(
+        check("[catalog]\nhouse-rules = 'none'\nbilingual = true\nrepository = 'https://git.test/a/b/'").len(),
+        3
+    );
 }
 
 #[test]
@@ -173,7 +225,8 @@ fn titles_and_texts_need_both_languages() {
     assert_finds(&title("调整 / Tune"), "bilingual-title", "English, then");
     assert_finds(&title("Tune/调整"), "bilingual-title", "English, then");
 
-    let body = |text: &str| repo.findings(&Proposal { body: Some(("body.md".into(), text.into())), ..Proposal::default() });
+    let body =
+        |text: &str| repo.findings(&Proposal { body: Some(("body.md".into(), text.into())), ..Proposal::default() });
     assert_clean(&body("Tunes it.\r\n\r\n## 中文说明\r\n调整。"));
     assert_clean(&body("Tunes it.\n<details>\n<summary>中文</summary>\n调整。\n</details>"));
     assert_finds(&body("Tunes it. 调整。"), "bilingual-body", "no Chinese section");
@@ -184,7 +237,8 @@ fn titles_and_texts_need_both_languages() {
 #[test]
 fn the_docs_list_every_rule_with_its_severity() {
     let page = fs_err::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/catalog-rules.md")).unwrap();
-    let cells = page.lines().filter_map(|line| line.strip_prefix("| `")).map(|row| row.split(" | ").collect::<Vec<_>>());
+    let cells =
+        page.lines().filter_map(|line| line.strip_prefix("| `")).map(|row| row.split(" | ").collect::<Vec<_>>());
     let rows = cells.filter(|cells| matches!(cells.get(1), Some(&"error" | &"warning")));
     let documented: Vec<_> = rows.map(|cells| (cells[0].trim_end_matches('`'), cells[1])).collect();
     assert_eq!(documented, RULES.iter().map(|rule| (rule.name, rule.severity.name())).collect::<Vec<_>>());

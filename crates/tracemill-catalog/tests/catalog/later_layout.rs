@@ -20,7 +20,10 @@ fn rows_have_recipes_node_counts_and_suites() {
     assert_clean(&repo.check_tree());
     let rows = repo.rows();
     assert_eq!(column(&rows, "node-count"), json!([null, null, 6, 6, 4, 6]));
-    assert_eq!(column(&rows, "eval-framework"), json!([null, "lm-eval", "kimi-vendor", "kimi-vendor", "lm-eval", "lm-eval"]));
+    assert_eq!(
+        column(&rows, "eval-framework"),
+        json!([null, "lm-eval", "kimi-vendor", "kimi-vendor", "lm-eval", "lm-eval"])
+    );
     assert_eq!(column(&rows, "eval-only"), json!([null, null, null, null, null, true]));
     assert_eq!(rows[0]["srt-recipe"], "benchmarks/single_node/srt-slurm-recipes/owl/sglang/variants.yaml");
     assert_eq!(rows[2]["exp-name"], "kimik3_p2x1dwdp4_d1x1ep8dpa_conc32_kvdram-simple");
@@ -37,8 +40,10 @@ fn rows_have_recipes_node_counts_and_suites() {
 fn the_catalog_is_found_from_inside_and_takes_upstreams_paths() {
     let repo = Repo::of("later");
     for folder in ["", "inferencex-e2e"] {
-        let location = Location { config_files: vec!["configs/acme-master.yaml".into()], ..Location::of(repo.path(folder)) };
-        let matrix = Catalog::open(&location).unwrap().plan(&Selection::all(), &Filter::default(), Evals::None).unwrap();
+        let location =
+            Location { config_files: vec!["configs/acme-master.yaml".into()], ..Location::of(repo.path(folder)) };
+        let matrix =
+            Catalog::open(&location).unwrap().plan(&Selection::all(), &Filter::default(), Evals::None).unwrap();
         assert_eq!(matrix.points.len(), 5);
     }
 }
@@ -66,14 +71,35 @@ fn each_slip_gives_one_finding() {
         (MASTER, "[32, 16]", "[32, 16]\n        num-nodes: 3", "schema", "has no `num-nodes`", true),
         (MASTER, "ep: 1, dwdp", "ep: 2, dwdp", "schema", "cannot be combined", true),
         (MASTER, "isl: 8192", "isl: 1024", "schema", "`require-power`", true),
-        (MASTER, "worker: { tp: 8,", "decode: { num-worker: 0, tp: 8, ep: 1, dp-attn: no }\n        prefill: { num-worker: 1, tp: 8,", "schema", "one `worker`", false),
+        (
+            MASTER,
+            "worker: { tp: 8,",
+            "decode: { num-worker: 0, tp: 8, ep: 1, dp-attn: no }\n        prefill: { num-worker: 1, tp: 8,",
+            "schema",
+            "one `worker`",
+            false,
+        ),
         (MASTER, "[1, 2]", "[1, 2, 4]", "recipe-variant", "the concurrency 4", false),
         (SINGLE, "gpus: 2", "gpus: 4", "recipe-gpus?", "has 4", false),
-        (SINGLE, "name: owl", "model: { container: 'acme/sglang:v3' }", "recipe-bound-field", "`model.container`", false),
+        (
+            SINGLE,
+            "name: owl",
+            "model: { container: 'acme/sglang:v3' }",
+            "recipe-bound-field",
+            "`model.container`",
+            false,
+        ),
         (SINGLE, "LOG_LEVEL: warn", "SGLANG_SIMULATE_ACC_LEN: '2.50'", "acceptance-setup", "may not force", false),
         (SINGLE, "steps: 3", "steps: 4", "acceptance-missing", "no golden", false),
         (MULTI, "nodes: 4,", "nodes: 4, workers: 3,", "recipe-workers", "2 prefill workers", false),
-        ("inferencex-e2e/configs/runners.yaml", "batch: [gb300-lab_0]", "batch: [gb300-lab_9]", "runner-cluster", "in no cluster", false),
+        (
+            "inferencex-e2e/configs/runners.yaml",
+            "batch: [gb300-lab_0]",
+            "batch: [gb300-lab_9]",
+            "runner-cluster",
+            "in no cluster",
+            false,
+        ),
     ];
     let repo = Repo::of("later");
     for (path, old, new, rule, words, stops_planning) in slips {
@@ -98,7 +124,10 @@ fn fingerprints_cover_recipes_and_trimming_covers_chunks() {
     repo.replace(MULTI, "name: k3", "name: other");
     assert_eq!(plan(), before);
     repo.replace(MULTI, "type: store", "type: cache");
-    assert_ne!(plan()["multi_node"]["agentic"][0]["recipe-fingerprint"], before["multi_node"]["agentic"][0]["recipe-fingerprint"]);
+    assert_ne!(
+        plan()["multi_node"]["agentic"][0]["recipe-fingerprint"],
+        before["multi_node"]["agentic"][0]["recipe-fingerprint"]
+    );
 }
 
 #[test]
@@ -111,7 +140,9 @@ fn only_a_change_of_points_needs_the_one_entry() {
     repo.replace(MASTER, "owl-renamed:", "owl-fp8-gb300-sglang:");
     assert_eq!(rules(&repo.check_change()), ["changelog-coverage"; 2]);
 
-    let add = |text: &str| repo.open().add_to_changelog(None, &NewEntry { description: vec![text.into()], ..NewEntry::default() })?.apply();
+    let add = |text: &str| {
+        repo.open().add_to_changelog(None, &NewEntry { description: vec![text.into()], ..NewEntry::default() })?.apply()
+    };
     add("First").unwrap();
     repo.replace(MASTER, "acme/trt:v4", "acme/trt:v5");
     add("Second").unwrap();
@@ -128,7 +159,9 @@ fn only_a_change_of_points_needs_the_one_entry() {
 #[test]
 fn retired_entries_are_deleted() {
     let repo = Repo::of("later");
-    let retire = |key: &str, purge| repo.open().retire(&Retirement { keys: vec![key.into()], purge, ..Retirement::default() })?.apply();
+    let retire = |key: &str, purge| {
+        repo.open().retire(&Retirement { keys: vec![key.into()], purge, ..Retirement::default() })?.apply()
+    };
     retire("owl-*", false).unwrap();
     retire("kimik3-*", true).unwrap();
     assert!(repo.read(MASTER).starts_with("elk-fp4") && !repo.path("inferencex-e2e/configs/deprecated").exists());

@@ -39,26 +39,36 @@ fn each_shape_has_its_row() {
     assert_eq!(rows[10], single_agentic);
     assert_eq!(rows[11]["exp-name"], "owl_p3x8ep8_d2x8_conc8");
     assert_eq!(rows[11]["router"], json!({"name": "dynamo-router", "version": "1.6"}));
-    assert_eq!(rows[11]["decode"], json!({"num-worker": 2, "tp": 8, "pp": 1, "dcp-size": 1, "pcp-size": 1, "ep": 1, "dp-attn": false}));
+    assert_eq!(
+        rows[11]["decode"],
+        json!({"num-worker": 2, "tp": 8, "pp": 1, "dcp-size": 1, "pcp-size": 1, "ep": 1, "dp-attn": false})
+    );
     assert_eq!((&rows[14]["eval-conc"], &rows[14]["disagg"]), (&json!(64), &json!(false)));
 }
 
 #[test]
 fn limits_treat_lists_ranges_and_agentic_items_differently() {
     let repo = Repo::sample();
-    let concurrencies = |filter: Filter| column(&repo.try_rows(&Selection::all(), &filter, Evals::None).unwrap(), "conc");
+    let concurrencies =
+        |filter: Filter| column(&repo.try_rows(&Selection::all(), &filter, Evals::None).unwrap(), "conc");
     let within = |min, max| Filter { min_concurrency: min, max_concurrency: max, ..Filter::default() };
     assert_eq!(concurrencies(within(Some(6), Some(20))), json!([8, 6, 12, 20, 8, [8], [16], [16]]));
     assert_eq!(concurrencies(within(None, Some(3))), json!([3, 3, 2, 1, 2, [3]]));
     assert_eq!(concurrencies(within(Some(0), None)), json!([1, 2, 8, [8], [16], [32]]));
     assert_eq!(concurrencies(within(None, Some(-1))), json!([]));
-    assert_eq!(concurrencies(Filter { step: 4, max_tp: Some(8), ..within(Some(17), None) }), json!([17, 48, [32], [64]]));
+    assert_eq!(
+        concurrencies(Filter { step: 4, max_tp: Some(8), ..within(Some(17), None) }),
+        json!([17, 48, [32], [64]])
+    );
 
     let fixed = |filter: Filter| repo.try_rows(&keys(&[FIXED]), &filter, Evals::None).unwrap();
     assert_eq!(column(&fixed(Filter { max_tp: Some(4), ..Filter::default() }), "tp"), json!([4, 4]));
     assert_eq!(fixed(Filter { max_ep: Some(2), ..Filter::default() })[2]["ep"], 2);
     assert_refused(repo.try_rows(&Selection::all(), &within(Some(9), Some(8)), Evals::None), "above the maximum");
-    assert_refused(repo.try_rows(&Selection::all(), &Filter { step: 1, ..Filter::default() }, Evals::None), "at least 2");
+    assert_refused(
+        repo.try_rows(&Selection::all(), &Filter { step: 1, ..Filter::default() }, Evals::None),
+        "at least 2",
+    );
 }
 
 #[test]
@@ -67,7 +77,10 @@ fn keys_come_in_argument_order_and_once() {
     let filter = Filter { concurrencies: vec![4, 16], lengths: vec!["8k1k".parse().unwrap()], ..Filter::default() };
     let rows = repo.try_rows(&keys(&[AGG, "*-h?00-*"]), &filter, Evals::None).unwrap();
     assert_eq!(column(&rows, "conc"), json!([[4, 16], 4, 16, [16]]));
-    assert_refused(repo.try_rows(&keys(&["owl-fp8-h200-vlm"]), &filter, Evals::None), "did you mean `owl-fp8-h200-vllm`");
+    assert_refused(
+        repo.try_rows(&keys(&["owl-fp8-h200-vlm"]), &filter, Evals::None),
+        "did you mean `owl-fp8-h200-vllm`",
+    );
     assert_refused(repo.try_rows(&keys(&["yak-*"]), &filter, Evals::None), "no config key matches `yak-*`");
 }
 
@@ -75,7 +88,12 @@ fn keys_come_in_argument_order_and_once() {
 fn a_node_filter_expands_labels() {
     let repo = Repo::sample();
     let runners = |selection: &Selection, part: &str| {
-        let filter = Filter { node: Some(part.to_owned()), scenario_types: vec![ScenarioType::Agentic], concurrencies: vec![1], ..Filter::default() };
+        let filter = Filter {
+            node: Some(part.to_owned()),
+            scenario_types: vec![ScenarioType::Agentic],
+            concurrencies: vec![1],
+            ..Filter::default()
+        };
         column(&repo.try_rows(selection, &filter, Evals::None).unwrap(), "runner")
     };
     assert_eq!(runners(&Selection::all(), "lab"), json!(["h200-lab_0", "h200-lab_1"]));
@@ -109,7 +127,10 @@ fn chunks_share_a_server() {
 fn the_summary_counts_gpus_and_hours() {
     let matrix = Repo::sample().open().plan(&keys(&[DISAGG, AGG]), &Filter::default(), Evals::Some).unwrap();
     let lines = summarise(&matrix.points);
-    let shown: Vec<_> = lines.iter().map(|line| (line.setup.topology.to_string(), line.setup.topology.gpus(), line.gpu_hours())).collect();
+    let shown: Vec<_> = lines
+        .iter()
+        .map(|line| (line.setup.topology.to_string(), line.setup.topology.gpus(), line.gpu_hours()))
+        .collect();
     assert_eq!(shown, [("3P2D TEP8/TP8".to_owned(), 40, Some(120.0)), ("1xDEP16".to_owned(), 16, None)]);
 }
 

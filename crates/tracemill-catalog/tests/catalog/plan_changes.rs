@@ -15,8 +15,10 @@ fn buckets(repo: &Repo, options: ChangeOptions) -> Value {
     let nested = ["single_node", "multi_node"].into_iter().flat_map(|name| {
         plan[name].as_object().expect("an object").iter().map(move |(bucket, rows)| (format!("{name}.{bucket}"), rows))
     });
-    let evals = ["evals", "agentic_evals", "multinode_evals", "multinode_agentic_evals"].map(|name| (name.to_owned(), &plan[name]));
-    let filled = nested.chain(evals).filter_map(|(name, rows)| Some((name, rows.as_array().filter(|rows| !rows.is_empty())?)));
+    let evals = ["evals", "agentic_evals", "multinode_evals", "multinode_agentic_evals"]
+        .map(|name| (name.to_owned(), &plan[name]));
+    let filled =
+        nested.chain(evals).filter_map(|(name, rows)| Some((name, rows.as_array().filter(|rows| !rows.is_empty())?)));
     filled.map(|(name, rows)| (name, rows.iter().map(|row| row["conc"].clone()).collect::<Value>())).collect()
 }
 
@@ -35,7 +37,10 @@ fn keys_are_planned_once_into_their_buckets() {
     let trim = ChangeOptions { trim: true, ..ChangeOptions::default() };
     let trimmed = buckets(&repo, trim);
     assert_eq!((&trimmed["single_node.agentic"], &trimmed["multi_node.8k1k"]), (&json!([1, 8]), &json!([[4]])));
-    assert_eq!((&trimmed["multi_node.agentic"], &trimmed["evals"]), (&expected["multi_node.agentic"], &expected["evals"]));
+    assert_eq!(
+        (&trimmed["multi_node.agentic"], &trimmed["evals"]),
+        (&expected["multi_node.agentic"], &expected["evals"])
+    );
     assert!(repo.open().plan_changes("HEAD", None, trim).unwrap().warnings[0].message.contains("trimming keeps"));
 }
 
@@ -46,8 +51,14 @@ fn the_fingerprint_is_the_hash_of_the_row() {
     repo.log(FIXED, "");
     let plan = repo.plan_changes(ChangeOptions::default()).unwrap();
     // From Python's hashlib and json.dumps(row, sort_keys=True, separators=(",", ":")).
-    assert_eq!(plan["single_node"]["1k1k"][1]["recipe-fingerprint"], "de54a14c74645feb2cadfbecd730397ba985c5ed619c34a77d146d5ac8118604");
-    assert_eq!((&plan["single_node"]["1k1k"][1]["eval-only"], plan["evals"][0].get("recipe-fingerprint")), (&json!(false), None));
+    assert_eq!(
+        plan["single_node"]["1k1k"][1]["recipe-fingerprint"],
+        "de54a14c74645feb2cadfbecd730397ba985c5ed619c34a77d146d5ac8118604"
+    );
+    assert_eq!(
+        (&plan["single_node"]["1k1k"][1]["eval-only"], plan["evals"][0].get("recipe-fingerprint")),
+        (&json!(false), None)
+    );
 }
 
 #[test]
@@ -94,7 +105,10 @@ fn a_change_must_add_entries_and_remove_nothing() {
     assert_refused(plan(), "perf-changelog.yaml:13");
     repo.replace(LOG, "Add Owl", "Add Owls");
     assert_refused(plan(), "removes or edits");
-    assert_refused(repo.open().plan_changes("HEAD", Some("nowhere"), ChangeOptions::default()), "no revision `nowhere`");
+    assert_refused(
+        repo.open().plan_changes("HEAD", Some("nowhere"), ChangeOptions::default()),
+        "no revision `nowhere`",
+    );
 }
 
 #[test]
@@ -120,17 +134,29 @@ fn an_append_only_change_may_do_nothing_else() {
         ("agentic:\n  image: acme/vllm:v1", "agentic:\n  image: acme/vllm:v2", "affects `fixed-seq-len`"),
         ("conc-end: 48", "conc-end: 64", "edits this key without naming it"),
         ("elk-fp4-h200-dynamo-sglang:", "elk-renamed:", "adds this key"),
-        ("    fixed-seq-len:\n    - { isl: 1024, osl: 1024, search-space: [{ tp: 2, conc-list: [2] }] }\n", "", "removes a scenario type"),
+        (
+            "    fixed-seq-len:\n    - { isl: 1024, osl: 1024, search-space: [{ tp: 2, conc-list: [2] }] }\n",
+            "",
+            "removes a scenario type",
+        ),
     ];
     for (old, new, words) in cases {
         let repo = Repo::sample();
         repo.replace(MASTER, old, new);
         repo.log(AGENTIC, &format!("{APPEND_ONLY}  scenario-type: [agentic-coding]\n"));
         assert_refused(repo.plan_changes(ChangeOptions::default()), words);
-        assert!(repo.check_change().iter().any(|finding| finding.rule == "changelog-plan" && finding.fault.message.contains(words)));
+        assert!(
+            repo.check_change()
+                .iter()
+                .any(|finding| finding.rule == "changelog-plan" && finding.fault.message.contains(words))
+        );
     }
     let repo = Repo::sample();
-    repo.replace(MASTER, "      - { tp: 8, ep: 8,", "      - { tp: 8, spec-decoding: mtp, conc-list: [1] }\n      - { tp: 8, ep: 8,");
+    repo.replace(
+        MASTER,
+        "      - { tp: 8, ep: 8,",
+        "      - { tp: 8, spec-decoding: mtp, conc-list: [1] }\n      - { tp: 8, ep: 8,",
+    );
     repo.log(FIXED, APPEND_ONLY);
     assert_refused(repo.plan_changes(ChangeOptions::default()), "starts a new series");
 }

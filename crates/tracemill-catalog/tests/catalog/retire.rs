@@ -62,7 +62,10 @@ fn one_scenario_can_retire_alone() {
     assert_eq!(repo.read(ARCHIVE), format!("{HEADING}{}{scenario}", between(&master, AGENTIC, "    fixed-seq-len")));
     assert!(!repo.path(AGENTIC_SCRIPT).exists() && repo.path(FIXED_SCRIPT).exists());
     assert_clean(&repo.check_change());
-    assert_refused(retire(&repo, &Retirement { scenario_type: Some(ScenarioType::Agentic), ..of(&[AGENTIC]) }), "has no `agentic-coding`");
+    assert_refused(
+        retire(&repo, &Retirement { scenario_type: Some(ScenarioType::Agentic), ..of(&[AGENTIC]) }),
+        "has no `agentic-coding`",
+    );
 
     retire(&repo, &of(&[AGENTIC])).unwrap();
     assert!(repo.read("configs/deprecated/acme-owl-2-master.yaml").contains("tp: 2"));
@@ -92,7 +95,10 @@ fn a_purge_deletes_what_nothing_else_uses_and_lists_what_still_names_it() {
 fn a_purge_keeps_shared_sourced_and_external_files() {
     let repo = Repo::sample();
     let master = repo.read(MASTER);
-    repo.append(MASTER, &between(&master, DISAGG, "elk-fp4").replace(DISAGG, "twin").replace("override_agentic", "override_spare"));
+    repo.append(
+        MASTER,
+        &between(&master, DISAGG, "elk-fp4").replace(DISAGG, "twin").replace("override_agentic", "override_spare"),
+    );
     repo.append(FIXED_SCRIPT, "source \"$HERE/../agentic/owl_fp8_h200_mtp.sh\"\n");
     let (own, external) = ("benchmarks/multi_node/srt-slurm-recipes/elk/agg.yaml", "srt/recipes/elk/agg.yaml");
     repo.write(external, repo.read(own));
@@ -107,7 +113,9 @@ fn a_purge_keeps_shared_sourced_and_external_files() {
 fn a_file_keeps_its_encoding_and_line_ends() {
     let repo = Repo::sample();
     let master = repo.read(MASTER);
-    let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let saved = |text: &str| {
+        format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()
+    };
     repo.write(MASTER, saved(&master));
     retire(&repo, &of(&["elk-*"])).unwrap();
     assert!(fs_err::read(repo.path(MASTER)).unwrap() == saved(between(&master, "# Acme", "\nelk-fp4")));

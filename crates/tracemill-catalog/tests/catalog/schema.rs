@@ -44,12 +44,32 @@ const SLIPS: &[(&str, &str, &str, &str)] = &[
     (", kv-offload-backend: { name: native }", "", "schema", "needs `kv-offload-backend`"),
     ("kv-offloading: dram", "kv-offloading: none", "schema", "needs `kv-offloading: dram`"),
     (", kv-offloading: none", "", "schema", "`kv-offloading` is missing"),
-    ("lab\n  precision: fp8\n  framework: dynamo-vllm", "lab\n  precision: [fp8]\n  framework: dynamo-vllm", "schema", "must be text"),
-    ("runner: cluster:h200-lab\n  precision: fp8\n  framework: dyn", "runner: h200\n  precision: fp8\n  framework: dyn", "schema", "one cluster"),
-    ("      - conc-list: [8, 16, 32]", "      - { tp: 8, kv-offloading: none, conc-list: [1] }\n      - conc-list: [8]", "schema", "`multinode: true`"),
+    (
+        "lab\n  precision: fp8\n  framework: dynamo-vllm",
+        "lab\n  precision: [fp8]\n  framework: dynamo-vllm",
+        "schema",
+        "must be text",
+    ),
+    (
+        "runner: cluster:h200-lab\n  precision: fp8\n  framework: dyn",
+        "runner: h200\n  precision: fp8\n  framework: dyn",
+        "schema",
+        "one cluster",
+    ),
+    (
+        "      - conc-list: [8, 16, 32]",
+        "      - { tp: 8, kv-offloading: none, conc-list: [1] }\n      - conc-list: [8]",
+        "schema",
+        "`multinode: true`",
+    ),
     ("elk-fp4-h200-dynamo-sglang:", "elk-*:", "schema", "may not contain `*`"),
     ("  model-prefix: elk", "\tmodel-prefix: elk", "yaml-syntax", "not tabs"),
-    ("tp: 4, spec-decoding: mtp, kv-offloading: dram", "tp: 4, spec-decoding: mtp, kv-offloading: disk", "schema", "one of"),
+    (
+        "tp: 4, spec-decoding: mtp, kv-offloading: dram",
+        "tp: 4, spec-decoding: mtp, kv-offloading: disk",
+        "schema",
+        "one of",
+    ),
 ];
 
 #[test]
@@ -83,7 +103,12 @@ fn values_out_of_range_are_found_but_still_planned() {
     let cases = [
         ("tp: 4, conc", "tp: 0, conc", "`tp` is 0", 1),
         ("isl: 1024", "isl: 0", "`isl` is 0", 1),
-        ("- SYNTHETIC_ACCEPTANCE=true", "- SYNTHETIC_ACCEPTANCE=true\n          - NODES = 2", "does not set a variable", 1),
+        (
+            "- SYNTHETIC_ACCEPTANCE=true",
+            "- SYNTHETIC_ACCEPTANCE=true\n          - NODES = 2",
+            "does not set a variable",
+            1,
+        ),
         ("tp: 4, conc", "tp: 16, conc", "a node of `h200` has 8", 0),
         ("tp: 4, conc", "tp: 4, ep: 8, conc", "counted as 4 GPUs", 0),
     ];
@@ -99,9 +124,19 @@ fn values_out_of_range_are_found_but_still_planned() {
 #[test]
 fn other_files_have_schemas_too() {
     let cases = [
-        ("configs/runners.yaml", "labels:\n  h200: []\n  cluster:h200-lab: [h200-lab_0]\nhardware:\n  cluster:h200-lab: {gpus-per-node: 8, available-cpu-dram-mib: 9}", "schema", "empty list"),
+        (
+            "configs/runners.yaml",
+            "labels:\n  h200: []\n  cluster:h200-lab: [h200-lab_0]\nhardware:\n  cluster:h200-lab: {gpus-per-node: 8, available-cpu-dram-mib: 9}",
+            "schema",
+            "empty list",
+        ),
         ("configs/zeta-master.yaml", "- a list\n", "schema", "maps config keys to entries"),
-        ("golden_al_distribution/yak.yaml", "yak: {thinking_on: {2: 3.5}}", "schema", "cannot be the acceptance length"),
+        (
+            "golden_al_distribution/yak.yaml",
+            "yak: {thinking_on: {2: 3.5}}",
+            "schema",
+            "cannot be the acceptance length",
+        ),
         ("utils/evals/thresholds.yaml", "models: {owl: {gsm8k: 91}}", "schema", "not from 0 to 1"),
         ("benchmarks/multi_node/srt-slurm-recipes/unused.yaml", "a: 1\na: 2\n", "repeated-key", "unused.yaml:2"),
     ];
@@ -126,19 +161,35 @@ fn a_key_may_be_in_only_one_active_file() {
 /// Every line of every YAML file is deleted, doubled, dedented and cut in turn.
 #[test]
 fn no_damaged_file_causes_a_panic() {
-    let later = ["configs/acme-master.yaml", "benchmarks/multi_node/srt-slurm-recipes/k3/vllm/disagg-variants.yaml"].map(|path| format!("inferencex-e2e/{path}"));
-    let files = [("root", MASTER), ("root", RECIPE), ("root", LOG), ("root", "configs/runners.yaml"), ("later", &later[0]), ("later", &later[1])];
+    let later = ["configs/acme-master.yaml", "benchmarks/multi_node/srt-slurm-recipes/k3/vllm/disagg-variants.yaml"]
+        .map(|path| format!("inferencex-e2e/{path}"));
+    let files = [
+        ("root", MASTER),
+        ("root", RECIPE),
+        ("root", LOG),
+        ("root", "configs/runners.yaml"),
+        ("later", &later[0]),
+        ("later", &later[1]),
+    ];
     let mut with_findings = 0;
     for (fixture, path) in files {
         let repo = Repo::of(fixture);
         let original = repo.read(path);
         for (index, line) in original.lines().enumerate() {
-            for damaged in [String::new(), format!("{line}\n{line}"), line.trim_start().to_owned(), line[..line.rfind(' ').unwrap_or(0)].to_owned()] {
+            for damaged in [
+                String::new(),
+                format!("{line}\n{line}"),
+                line.trim_start().to_owned(),
+                line[..line.rfind(' ').unwrap_or(0)].to_owned(),
+            ] {
                 let lines = original.lines().enumerate().map(|(at, line)| if at == index { &damaged } else { line });
                 repo.write(path, lines.collect::<Vec<_>>().join("\n") + "\n");
                 let is_refused = repo.try_rows(&Selection::all(), &Filter::default(), Evals::All).is_err();
                 let findings = repo.check_tree();
-                assert!(!is_refused || !findings.is_empty(), "{path}: planning refuses {damaged:?}, but the check passes");
+                assert!(
+                    !is_refused || !findings.is_empty(),
+                    "{path}: planning refuses {damaged:?}, but the check passes"
+                );
                 with_findings += usize::from(!findings.is_empty());
             }
         }

@@ -99,7 +99,22 @@ fn the_later_sample_plans_its_points_and_has_no_finding() {
 fn the_whole_catalog_has_these_faults() {
     let mut counts: BTreeMap<String, usize> = BTreeMap::new();
     rules(&whole_catalog().check_tree()).into_iter().for_each(|rule| *counts.entry(rule).or_default() += 1);
-    let expected = [("acceptance-length", 4), ("recipe-image", 2), ("recipe-missing", 3), ("repeated-key", 2)];
+    let expected = [
+        ("acceptance-length", 4),
+        ("changelog-link?", 2),
+        ("eval-verification", 45),
+        ("recipe-concurrency", 16),
+        ("recipe-disagg", 2),
+        ("recipe-gpus?", 21),
+        ("recipe-image", 2),
+        ("recipe-missing", 3),
+        ("recipe-precision?", 6),
+        ("recipe-workers?", 3),
+        ("repeated-key", 2),
+        ("runner-label", 8),
+        ("script-missing", 1),
+        ("stale-path?", 3),
+    ];
     assert_eq!(counts, expected.map(|(rule, count)| (rule.to_owned(), count)).into());
 }
 

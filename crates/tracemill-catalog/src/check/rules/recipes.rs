@@ -1,6 +1,6 @@
 //! Recipes against their master entries. The recipe decides what runs, and the master labels the result.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use crate::check::scope::{Review, Scope, Usage};
 use crate::fault::Fault;
@@ -59,8 +59,11 @@ fn compare(
 ) -> Vec<Fault> {
     let mut faults = Vec::new();
     for usage in &scope.usages {
+        // Variants that take a value from their base share the fault.
+        let mut lines = HashSet::new();
         for (recipe, place) in usage.runs() {
-            faults.extend(check(usage, recipe).map(|found| {
+            let found = check(usage, recipe).filter(|found| lines.insert((recipe.file(), found.node.line)));
+            faults.extend(found.map(|found| {
                 let message = format!("the master has {}, but {} has {}", found.master, recipe.name(), found.recipe);
                 usage.fault(&place, &message, fix).related(recipe.place(found.node)).doubtful(found.is_doubtful)
             }));

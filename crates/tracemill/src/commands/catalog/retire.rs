@@ -40,7 +40,7 @@ pub(super) fn run(args: Args) -> Outcome {
         reason: args.reason,
         subject: args.subject,
         pr: args.pr,
-        date: jiff::Zoned::now().date().to_string(),
+        date: jiff::ZonedDateTime::now().date().to_string(),
     };
     args.edit.finish(&Catalog::open(&args.location.location())?.retire(&retirement)?)
 }
