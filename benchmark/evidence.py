@@ -13,9 +13,7 @@ from .experiments import Client, Fixed, Replay
 from .server import Served
 
 # A run can leave gigabytes of records, from which patterns take the few values needed far faster than a parser.
-METADATA = [
-    re.compile(rb'"%s": ?"?([\w-]+)' % key) for key in (b"x_request_id", b"benchmark_phase", b"request_start_ns")
-]
+METADATA = [re.compile(rb'"%s": ?"([\w-]+)' % key) for key in (b"x_request_id", b"benchmark_phase")]
 METRICS = [
     re.compile(rb'"%s": ?\{"value": ?([-+.\deE]+)' % key)
     for key in (b"time_to_first_token", b"request_latency", b"output_sequence_length")
@@ -36,7 +34,6 @@ class Evidence:
 class Record(NamedTuple):
     request_id: str
     is_measured: bool
-    start_ns: int
     first_token_ms: float
     latency_ms: float
     output_tokens: float
@@ -55,8 +52,8 @@ def read_records(file: Path) -> Iterator[Record]:
             values = [found[1] for pattern in METADATA + METRICS if (found := pattern.search(line))]
             if len(values) < len(Record._fields):
                 raise BenchmarkError(f"a request failed: {json.loads(line).get('error')}")
-            request_id, phase, start_ns, *metrics = values
-            yield Record(request_id.decode(), phase == b"profiling", int(start_ns), *map(float, metrics))
+            request_id, phase, *metrics = values
+            yield Record(request_id.decode(), phase == b"profiling", *map(float, metrics))
 
 
 def of_replay(client: Client, load: Replay, folder: Path, served: list[Served]) -> Evidence:
