@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from .corpora import Corpus
 from .experiments import Experiment, Fixed, Replay
 from .server import MODEL
 from .work import TOKENIZER, Work
@@ -33,7 +34,11 @@ def command(experiment: Experiment, work: Work, url: str, harness_workers: int) 
         size = f"--max-concurrency {load.streams} --num-prompts {load.requests}"
         size += f" --random-output-len {load.output_tokens}"
         return [*program, "--base-url", url, *model, *FIXED_FLAGS.split(), *size.split()]
-    flags = ["--url", url, *model, "--input-file", str(work.corpus(load.corpus)), *replay_flags(load)]
+    corpus = work.corpus(load.corpus)
+    flags = ["--url", url, *model, "--input-file", str(corpus), *replay_flags(load)]
+    if isinstance(load.corpus, Corpus):
+        # Or the harness would build no more traces than --request-count.
+        flags += ["--num-dataset-entries", str(len(list(corpus.iterdir())))]
     if client == "harness":
         return [str(work.harness()), "profile", *flags, "--workers-max", str(harness_workers)]
     return [str(work.tracemill), "profile", *flags]

@@ -14,8 +14,8 @@ from .errors import require
 
 # The first request of a fast client falls into the first seconds, where CPU time is therefore sampled more often.
 EARLY_SECONDS, EARLY_INTERVAL, INTERVAL = 8.0, 0.005, 0.05
-# Reading PSS walks a process's page tables, which would disturb it if done often.
-PSS_INTERVAL = 2.0
+# Reading PSS walks a process's page tables, which would disturb it if done often. It gets 2% of a core at most.
+PSS_INTERVAL, PSS_SHARE = 2.0, 0.02
 # A starved process runs for the first part of each period, as under a CPU quota. Its start-up is spared.
 STARVE_AFTER, STARVE_PERIOD, STARVE_SHARE = 2.0, 0.5, 0.1
 
@@ -122,11 +122,12 @@ def follow(tree: Tree, usage: Usage, limit_seconds: float, starve: bool) -> None
         # The peak in wait4's answer would include this process's own, which a child inherits.
         usage.peak_rss_bytes = max(usage.peak_rss_bytes, bytes_of("VmHWM", read_proc(tree.root, "status")))
         if len(tree.live) > 1 and elapsed >= next_pss:
+            before = time.process_time()
             maps = [read_proc(pid, "smaps_rollup") for pid in tree.live]
             usage.peak_pss_bytes = max(usage.peak_pss_bytes, sum(bytes_of("Pss", text) for text in maps))
             anonymous = sum(bytes_of("Pss_Anon", text) for text in maps)
             usage.peak_anonymous_bytes = max(usage.peak_anonymous_bytes, anonymous)
-            next_pss = elapsed + PSS_INTERVAL
+            next_pss = elapsed + max(PSS_INTERVAL, (time.process_time() - before) / PSS_SHARE)
 
         pid, status, resources = os.wait4(tree.root, os.WNOHANG)
         if pid:
