@@ -115,10 +115,11 @@ fn summarise<'a>(
 fn add_warnings(report: &mut Report, raised: Vec<Warning>) {
     let Report { warnings, metrics, tokens, .. } = report;
     warnings.extend(report.coverage.as_ref().and_then(Coverage::warning));
-    warnings.extend(audit::failed_requests(report.requests, report.stop == Stop::Completed));
     warnings.extend(tokens.count_warnings());
     // A server that reports no usage at all has a warning of its own.
     warnings.extend(report.cache.warning().filter(|_| tokens.requests_without_usage < report.requests.succeeded));
+    // After those that nothing else in the closing summary would show.
+    warnings.extend(audit::failed_requests(report.requests, report.stop == Stop::Completed));
     warnings.extend(report.window.warning(metrics.get("output_token_throughput", Stat::Avg)));
     warnings.extend(tokens.first_chunk_warning(metrics.get("inter_token_latency", Stat::P50)));
     warnings.extend(audit::warmup_failures(report.warmup_requests).filter(|_| report.profiling_ns.is_some()));

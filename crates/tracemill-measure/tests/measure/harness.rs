@@ -7,15 +7,7 @@ use tracemill_measure::{RunInfo, Stop};
 
 use crate::support::*;
 
-const LOADER: &str = r#"
-import pathlib, sys
-from aiperf.common.models import JsonExportData, MetricRecordInfo, TimesliceCollectionExportData
-for folder in map(pathlib.Path, sys.argv[1:]):
-    records = [MetricRecordInfo.model_validate_json(line) for line in (folder / "profile_export.jsonl").open()]
-    summary = JsonExportData.model_validate_json((folder / "profile_export_aiperf.json").read_text())
-    slices = [TimesliceCollectionExportData.model_validate_json(path.read_text()) for path in folder.glob("*slices.json")]
-    print(len(records), sum(r.error is not None for r in records), summary.request_count.avg, [len(s.timeslices) for s in slices])
-"#;
+const LOADER: &str = include_str!("../fixtures/load_with_harness.py");
 
 #[test]
 #[ignore = "needs the harness in TRACEMILL_TEST_HARNESS"]

@@ -2,14 +2,13 @@
 
 use std::io;
 
-use tracemill_measure::{Interval, Report, Stat, one_line};
+use tracemill_measure::{Interval, Report, Stat, Warning, one_line};
 
 use super::table;
 
+const ROWS: usize = 24;
 const COLUMNS: usize = 100;
 const ERRORS_SHOWN: usize = 2;
-/// Further warnings are only named.
-const WARNINGS_SHOWN: usize = 3;
 
 const LATENCIES: [(&str, &str); 4] = [
     ("time_to_first_token", "Time to first token, ms"),
@@ -32,10 +31,10 @@ fn render(report: &Report) -> String {
     if report.info.simulated {
         lines.push("Simulated engine: these figures describe no real model or GPU.".to_owned());
     }
-    lines.push(match report.profiling_ns {
+    lines.extend(wrap(&match report.profiling_ns {
         Some(_) => labelled("Requests", format!("{} in {}", report.requests, window(report))),
         None => labelled("Warmup", report.warmup_requests),
-    });
+    }));
     lines.extend(report.errors.iter().take(ERRORS_SHOWN).map(|error| cut(&labelled("Error", error))));
     if report.requests.succeeded > 0 {
         lines.push(String::new());
@@ -45,14 +44,21 @@ fn render(report: &Report) -> String {
         lines.extend(client(report));
     }
     lines.push(labelled("Files", one_line(&report.dir.display().to_string())));
-    for warning in report.warnings.iter().take(WARNINGS_SHOWN) {
-        lines.extend(wrap(&one_line(&format!("warning: {}", warning.message))));
-    }
-    if let Some(others) = report.warnings.get(WARNINGS_SHOWN..).filter(|others| !others.is_empty()) {
-        let codes: Vec<&str> = others.iter().map(|warning| warning.code.as_str()).collect();
-        lines.extend(wrap(&one_line(&format!("More warnings are in the summary files: {}", codes.join(", ")))));
-    }
+    lines.extend(warnings(&report.warnings, ROWS.saturating_sub(lines.len())));
     lines.join("\n")
+}
+
+/// Gives as many warnings in full as fit in the rows, and at least one. The others are only named.
+fn warnings(warnings: &[Warning], rows: usize) -> Vec<String> {
+    let showing = |count: usize| {
+        let (shown, named) = warnings.split_at(count);
+        let codes: Vec<&str> = named.iter().map(|warning| warning.code.as_str()).collect();
+        let others = (!named.is_empty()).then(|| format!("More warnings are in the files: {}", codes.join(", ")));
+        let texts = shown.iter().map(|warning| format!("warning: {}", warning.message)).chain(others);
+        texts.flat_map(|text| wrap(&one_line(&text))).collect::<Vec<_>>()
+    };
+    let fitting = (1..=warnings.len().min(rows)).rev().map(showing).find(|lines| lines.len() <= rows);
+    fitting.unwrap_or_else(|| showing(warnings.len().min(1)))
 }
 
 fn labelled(label: &str, text: impl std::fmt::Display) -> String {

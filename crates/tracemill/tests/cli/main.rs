@@ -4,6 +4,7 @@ mod aggregate;
 mod bench;
 mod catalog;
 mod profile;
+mod recover;
 mod sim;
 mod support;
 mod traces;
