@@ -7,7 +7,6 @@ use crate::record::{ClientCounts, Ending, ErrorDetails, Exchange, Phase, Request
 use crate::run::{Conclusion, RunInfo, Warning};
 
 #[derive(Debug, Clone, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "entries are handled one at a time, and the large one is the usual one")]
 pub(crate) enum Entry {
     Opened(Header),
     PhaseStarted(Phase, u64),

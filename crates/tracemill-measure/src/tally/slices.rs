@@ -7,6 +7,8 @@ use crate::figures::Figures;
 
 /// A request holds open the slices from its release to this much later, since its start is known only at its end.
 const MAX_LATENESS_NS: u64 = 5_000_000_000;
+/// It also holds those up to this much earlier, since the clocks of the tasks in a merged journal differ.
+const MAX_SKEW_NS: u64 = 1_000_000_000;
 /// How many chunk times may wait for the grid's origin: 16 MB.
 const MAX_WAITING_CHUNKS: usize = 1 << 21;
 
@@ -76,7 +78,7 @@ impl SliceGaps {
         }
         let width_ns = self.width_ns;
         let is_finished = |&start_ns: &u64, _: &mut DurationCounts| {
-            let end_ns = start_ns.saturating_add(width_ns);
+            let end_ns = start_ns.saturating_add(width_ns).saturating_add(MAX_SKEW_NS);
             let holder = released_ns.partition_point(|&at_ns| at_ns.saturating_add(MAX_LATENESS_NS) < start_ns);
             end_ns <= now_ns && released_ns.get(holder).is_none_or(|&at_ns| at_ns >= end_ns)
         };

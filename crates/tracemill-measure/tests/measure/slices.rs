@@ -93,3 +93,19 @@ fn a_slice_that_a_very_late_request_missed_gives_no_gaps_rather_than_wrong_ones(
     assert!(with_lateness(8000.0).get("inter_chunk_latency").is_none());
     assert_eq!(with_lateness(8000.0)["request_count"]["avg"], 2.0);
 }
+
+#[test]
+fn a_task_whose_clock_is_behind_still_counts_in_its_slice() {
+    let dir = scratch();
+    let mut recorder = begin(dir.path(), info());
+    let at_second = |second: u32| f64::from(second) * 1e3;
+    let steady =
+        |seconds: std::ops::Range<u32>| seconds.map(at_second).map(|ms| call(ms, &[ms + 1.0, ms + 2.0])).collect();
+    feed(&mut recorder, steady(0..11));
+    let Call { request, exchange } = call(9900.0, &[9950.0, 25_000.0]).with(|request, _| request.number = 99);
+    recorder.sent(&request).unwrap();
+    feed(&mut recorder, steady(11..25));
+    recorder.ended(request, exchange.unwrap()).unwrap();
+    let run = Run { report: recorder.finish(conclusion(25_000.0, Stop::Completed)).unwrap(), dir };
+    assert_eq!(run.slices()[9]["inter_chunk_latency"]["count"], 2);
+}
