@@ -1,6 +1,7 @@
 //! One thread's event loop: its connections and the requests on them.
 
 mod idle;
+mod pause;
 mod socket;
 mod transport;
 mod upload;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use idle::IdleConnections;
 pub use idle::Reuse;
 use mio::{Events, Interest, Poll, Token};
+use pause::Pause;
 use slab::Slab;
 use transport::{ReadBuffers, Transport};
 pub use upload::Payload;
@@ -69,6 +71,9 @@ pub struct Client<P> {
     writable: VecDeque<usize>,
     /// Connections that may have more to read. Readiness is edge-triggered, so no event will say so.
     readable: Vec<Readable>,
+    /// The connections of the latest requests, back to the oldest that may not be uploaded yet.
+    uploading: VecDeque<usize>,
+    pause: Pause,
     buffers: ReadBuffers,
     scratch: Vec<u8>,
     wall_offset_ns: i64,
@@ -85,6 +90,12 @@ struct Connection<P> {
     /// When the request times out or, if there is none, when the connection is dropped.
     deadline_ns: u64,
     is_in_writable: bool,
+}
+
+impl<P> Connection<P> {
+    fn is_uploading(&mut self) -> bool {
+        self.exchange.as_mut().is_some_and(|exchange| exchange.parser.response_mut().upload_end_ns.is_none())
+    }
 }
 
 struct Exchange<P> {
@@ -126,6 +137,8 @@ impl<P: Payload> Client<P> {
             finished: Vec::new(),
             writable: VecDeque::new(),
             readable: Vec::new(),
+            uploading: VecDeque::new(),
+            pause: Pause::default(),
             buffers: ReadBuffers::default(),
             scratch: Vec::new(),
             wall_offset_ns: 0,
@@ -166,6 +179,10 @@ impl<P: Payload> Client<P> {
             0 => Duration::from_secs(1),
             _ => TICK,
         };
+        // A pause would count as the server's latency for a request that waits to connect or to be written.
+        if !self.has_uploads() && !sleep.is_zero() {
+            std::thread::sleep(self.pause.remaining(self.open_requests, self.clock.now_ns()));
+        }
         // One poll must report every connection, or `latest_poll_ns` would not hold for the others.
         let mut events = (self.events.take().filter(|events| events.capacity() > self.connections.len()))
             .unwrap_or_else(|| Events::with_capacity(2 * self.connections.len() + 256));
@@ -178,6 +195,7 @@ impl<P: Payload> Client<P> {
         // The thread may have been held up after the kernel had answered, so a late return does not count as looking.
         let now_ns = self.clock.now_ns();
         let since_ns = std::mem::replace(&mut self.latest_poll_ns, now_ns.min(due_ns));
+        self.pause.handle_poll(events.iter().count(), now_ns);
 
         for readable in std::mem::take(&mut self.readable) {
             self.read(readable);
@@ -198,6 +216,15 @@ impl<P: Payload> Client<P> {
         Ok(self.finished.drain(..))
     }
 
+    fn has_uploads(&mut self) -> bool {
+        while let Some(&key) = self.uploading.front()
+            && !self.connections.get_mut(key).is_some_and(Connection::is_uploading)
+        {
+            self.uploading.pop_front();
+        }
+        !self.uploading.is_empty()
+    }
+
     fn start(&mut self, idle: Option<usize>, endpoint: usize, reuse: Reuse, payload: P, response: Response) {
         let deadline_ns = after(response.start_ns, self.options.request_timeout);
         let mut exchange =
@@ -207,6 +234,7 @@ impl<P: Payload> Client<P> {
                 let connection = &mut self.connections[key];
                 (connection.exchange, connection.reuse, connection.deadline_ns) = (Some(exchange), reuse, deadline_ns);
                 self.next_sweep_ns = self.next_sweep_ns.min(deadline_ns);
+                self.uploading.push_back(key);
                 self.offer_write(key);
             }
             Err(error) => {
@@ -234,10 +262,7 @@ impl<P: Payload> Client<P> {
 
     fn offer_write(&mut self, key: usize) {
         if let Some(connection) = self.connections.get_mut(key)
-            && connection
-                .exchange
-                .as_mut()
-                .is_some_and(|exchange| exchange.parser.response_mut().upload_end_ns.is_none())
+            && connection.is_uploading()
             && !std::mem::replace(&mut connection.is_in_writable, true)
         {
             self.writable.push_back(key);
@@ -336,6 +361,7 @@ impl<P: Payload> Client<P> {
             return Ok(reading);
         }
 
+        self.pause.has_kernel_stamps = stamp_ns.is_some();
         let (chunks_before, is_uploaded) = (response.chunks_ns.len(), response.upload_end_ns.is_some());
         if is_uploaded && !exchange.parser.has_bytes() {
             exchange.payload.release();
