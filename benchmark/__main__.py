@@ -14,8 +14,8 @@ from pathlib import Path
 from . import clients, runner, table
 from .errors import BenchmarkError
 from .experiments import QUICK, Sizes, experiments
+from .order import run_all
 from .results import Results
-from .rounds import run_rounds
 from .rows import rows
 from .work import ROOT, Work, build
 
@@ -35,7 +35,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--rows", nargs="+", choices=groups, metavar="GROUP", help=f"among {', '.join(groups)} (default: all)")
     add("--runs", type=int, metavar="N", help="of each experiment (default: 3); 0 shows what is saved")
-    add("--minutes", type=float, default=30, help="leave out repeats that would end later than this (default: 30)")
+    add("--minutes", type=float, default=33, help="leave out repeats that would end later than this (default: 33)")
     add("--quick", action="store_true", help="one tiny run of each, to check that the benchmark works")
     add("--set", type=size, nargs="+", default=[], metavar="NAME=N", help="change sizes, as in endurance_seconds=60")
     add("--traces", type=Path, metavar="DIR", help="recorded traces, for the row `real`")
@@ -73,7 +73,7 @@ def benchmark(args: argparse.Namespace, work: Work) -> int:
     for experiment in chosen.values():
         clients.command(experiment, work, "", sizes.harness_workers)
     print(f"each run is saved in {file}", file=sys.stderr)
-    run_rounds(chosen, args.runs, deadline, lambda each: runner.run(each, work, sizes.harness_workers), results, file)
+    run_all(chosen, args.runs, deadline, lambda each: runner.run(each, work, sizes.harness_workers), results, file)
 
     text = table.markdown(shown, results)
     print(text, end="")

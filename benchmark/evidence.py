@@ -65,7 +65,11 @@ def of_replay(client: Client, load: Replay, folder: Path, served: list[Served]) 
         if request is None or request.output_tokens != record.output_tokens:
             raise BenchmarkError(f"the server's log does not bear out the record of request {record.request_id}")
     measured = [record for record in records if record.is_measured]
-    require(0 < len(measured) == summary["request_count"]["avg"], "the summary does not count the records")
+    left_out = len(measured) - summary["request_count"]["avg"]
+    # An overloaded harness still writes records after the end of a timed run, and its summary lacks those.
+    may_leave_out = client == "harness" and not load.requests
+    require(left_out == 0 or (may_leave_out and left_out > 0), "the summary does not count the records")
+    require(bool(measured), "no request was measured")
     require(load.requests in (None, len(measured)), f"{len(measured)} of {load.requests} requests were recorded")
 
     sent = served[PROBES if client == "tracemill" else 0 :]

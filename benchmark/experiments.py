@@ -25,7 +25,7 @@ class Sizes:
     chunk_tokens: int = 400
     crowd_lanes: int = 1024
     crowd_seconds: int = 40
-    unpaced_prompts: int = 2048
+    unpaced_prompts: int = 1024
     paced_streams: int = 512
     endurance_lanes: int = 6656
     endurance_seconds: int = 600

@@ -12,7 +12,7 @@ from .experiments import Experiment, Replay
 from .work import Work
 
 # For a client that hangs. It comes on top of the length of a timed run.
-LIMIT_SECONDS = 900
+LIMIT_SECONDS, COLD_LIMIT_SECONDS = 400, 1200
 
 
 def prompt_cache(experiment: Experiment, work: Work) -> Path:
@@ -45,7 +45,8 @@ def measure(experiment: Experiment, work: Work, harness_workers: int) -> dict[st
     # Or the files of the run before would be written out during this one.
     os.sync()
 
-    limit = LIMIT_SECONDS + (load.seconds if isinstance(load, Replay) and not load.requests else 0)
+    limit = COLD_LIMIT_SECONDS if experiment.client == "harness" and not cached else LIMIT_SECONDS
+    limit += load.seconds if isinstance(load, Replay) and not load.requests else 0
     with server.serve(work.tracemill, experiment.pace, folder / "server.jsonl") as (url, server_pid):
         command = clients.command(experiment, work, url, harness_workers)
         used = usage.run(command, folder, clients.environment(work, folder, cache), limit, experiment.starved)

@@ -12,8 +12,8 @@ from pathlib import Path
 from benchmark import corpora, evidence, server, table, usage
 from benchmark.errors import BenchmarkError
 from benchmark.experiments import Fixed, Replay, Sizes, experiments
+from benchmark.order import run_all
 from benchmark.results import Results, Run
-from benchmark.rounds import run_rounds
 from benchmark.rows import rows
 
 
@@ -76,7 +76,7 @@ class Evidence(InFolder):
             evidence.of_fixed("vllm-rs", Fixed(1, 2, 2), self.folder, self.replay().load)
 
 
-class Rounds(InFolder):
+class Order(InFolder):
     def test_a_failure_stops_nothing_and_a_second_start_adds_only_what_is_missing(self):
         known = experiments(Sizes(), None)
         chosen = {name: known[name] for name in ("start/tracemill", "chunk/floor", "endurance")}
@@ -88,10 +88,10 @@ class Rounds(InFolder):
                 raise BenchmarkError("broken")
             return {"value": len(calls)}
 
-        run_rounds(chosen, 3, -math.inf, measure, self.results, file)
+        run_all(chosen, 3, -math.inf, measure, self.results, file)
         self.assertEqual([len(self.results.good(name)) for name in chosen], [0, 1, 1])
         resumed = Results.open(file, {})
-        run_rounds(chosen, 3, math.inf, measure, resumed, file)
+        run_all(chosen, 3, math.inf, measure, resumed, file)
         self.assertEqual([len(resumed.good(name)) for name in chosen], [3, 3, 1])
 
 

@@ -1,6 +1,5 @@
 """The order of the runs. Every experiment has one before any has two, so a short benchmark is still a whole one."""
 
-import math
 import os
 import resource
 import subprocess
@@ -16,31 +15,27 @@ from .results import Results, Run
 Measure = Callable[[Experiment], dict[str, float]]
 
 
-def run_rounds(
+def run_all(
     chosen: dict[str, Experiment], runs: int, deadline: float, measure: Measure, results: Results, file: Path
 ) -> None:
     """Adds the runs that are missing. A repeat that would end after `deadline`, in monotonic time, is left out."""
-    for count in range(1, runs + 1):
-        names = list(chosen)
-        if count > 1:
-            names.sort(key=lambda name: expected_seconds(results, name))
-        for name in names:
-            done = len(results.good(name))
-            if done >= (1 if chosen[name].once else count):
-                continue
-            if count > 1 and time.monotonic() + expected_seconds(results, name) > deadline:
-                continue
-            print(f"{name}, run {done + 1}: ", end="", file=sys.stderr, flush=True)
-            run = attempt(name, chosen[name], measure)
-            print(f"FAILED: {run.error}" if run.error else f"{run.seconds:.0f} s", file=sys.stderr)
-            results.runs.append(run)
-            results.save(file)
 
+    def add(name: str) -> bool:
+        print(f"{name}, run {len(results.good(name)) + 1}: ", end="", file=sys.stderr, flush=True)
+        run = attempt(name, chosen[name], measure)
+        print(f"FAILED: {run.error}" if run.error else f"{run.seconds:.0f} s", file=sys.stderr)
+        results.runs.append(run)
+        results.save(file)
+        return not run.error
 
-def expected_seconds(results: Results, name: str) -> float:
-    """As long as its last good run took. One that has only failed is not repeated against a deadline."""
-    good = results.good(name)
-    return good[-1].seconds if good else math.inf
+    working = [name for name in chosen if results.good(name) or (runs > 0 and add(name))]
+    to_repeat = [name for name in working if not chosen[name].once]
+    while to_repeat:
+        # The one that has had the least time goes next, so that the repeats that are left out are few and slow.
+        name = min(to_repeat, key=lambda name: sum(run.seconds for run in results.good(name)))
+        done = results.good(name)
+        if len(done) >= runs or time.monotonic() + done[-1].seconds > deadline or not add(name):
+            to_repeat.remove(name)
 
 
 def attempt(name: str, experiment: Experiment, measure: Measure) -> Run:
