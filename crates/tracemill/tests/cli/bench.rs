@@ -502,3 +502,18 @@ fn a_real_llama_server_counts_the_stated_lengths() {
         assert!(result["tracemill"]["simulated"] == false && number(&result["mean_tpot_ms"]) > 0.0);
     }
 }
+
+#[test]
+fn a_result_becomes_a_row_unless_its_run_failed() {
+    let variables = "RESULT_FILENAME=raw RUNNER_TYPE=b200 IMAGE=sim MODEL_PREFIX=dsv4 FRAMEWORK=vllm PRECISION=fp4 \
+                     SPEC_DECODING=none DISAGG=false ISL=50 OSL=8 TP=2 EP_SIZE=1 DP_ATTENTION=false";
+    for (config, status) in [(paced(1, 1, 1), 0), (faulty("500:every=2"), 1)] {
+        let rig = Rig::new(config);
+        let (result, _) = rig.bench("--no-preflight", status);
+        let variables = variables.split_whitespace().filter_map(|pair| pair.split_once('='));
+        run(tracemill().current_dir(&rig.dir).args(["aggregate", "fixed"]).envs(variables)).expect_status(status);
+        let row = read_json(rig.path("agg_raw.json"));
+        assert_eq!(number(&row["tput_per_gpu"]), number(&result["total_token_throughput"]) / 2.0);
+        assert_eq!(row["tracemill"]["simulated"], true);
+    }
+}

@@ -16,8 +16,8 @@ use crate::error::usage;
 
 /// Stands for the prompt in a template or a request. It is a character for private use.
 pub(super) const PLACEHOLDER: &str = "\u{e000}";
-/// A larger vocabulary is sampled evenly, for a quick start, unless prompts would then go round it.
-const MIN_SAMPLED_IDS: u32 = 1 << 15;
+/// A load too small to use the whole vocabulary takes an even sample of it, for a quick start.
+const MIN_SAMPLED_IDS: u32 = 4096;
 /// About one token in three is a whole word.
 const IDS_PER_WORD: u32 = 4;
 const IDS_PER_TASK: usize = 2048;
@@ -66,7 +66,7 @@ pub(super) struct Prompts {
 impl Prompts {
     /// The warning says that lengths are not exact with this tokenizer.
     pub(super) fn new(shape: Shape, tokenizer: &Tokenizer, frame: &Frame) -> Result<(Self, Option<Warning>), Error> {
-        let words = words(tokenizer, shape.input_tokens)?;
+        let words = words(tokenizer, shape.input_tokens.saturating_mul(shape.requests).max(shape.prefix_tokens))?;
         let template_tokens = frame.count("a", tokenizer)?.saturating_sub(1);
         if template_tokens > shape.input_tokens {
             return Err(usage(format!(
@@ -134,8 +134,8 @@ fn escape(text: &str) -> String {
 }
 
 /// Tokens that are a space and then letters, in the order of their ids. A vocabulary of characters gives its letters.
-fn words(tokenizer: &Tokenizer, longest_prompt: u32) -> Result<Vec<String>, Error> {
-    let step = tokenizer.vocab_size() / MIN_SAMPLED_IDS.max(longest_prompt.saturating_mul(IDS_PER_WORD));
+fn words(tokenizer: &Tokenizer, wanted: u32) -> Result<Vec<String>, Error> {
+    let step = tokenizer.vocab_size() / MIN_SAMPLED_IDS.max(wanted.saturating_mul(IDS_PER_WORD));
     let ids: Vec<u32> = (0..tokenizer.vocab_size()).step_by(step.max(1) as usize).collect();
     for lead in [" ", ""] {
         let tasks = ids.par_chunks(IDS_PER_TASK).map(|ids| words_among(ids, lead, tokenizer));
