@@ -8,6 +8,8 @@ use super::columns::Columns;
 use super::window::{Samples, Slice, Window};
 use crate::journal::{Kind, Part};
 
+/// A histogram with more keeps only its count and sum, since all its buckets would have to be in memory at once.
+const MAX_BUCKETS: usize = 1024;
 const PERCENTILES: [f64; 9] = [1.0, 5.0, 10.0, 25.0, 50.0, 75.0, 90.0, 95.0, 99.0];
 const GAUGE: [&str; 13] = ["avg", "min", "max", "std", "p1", "p5", "p10", "p25", "p50", "p75", "p90", "p95", "p99"];
 const COUNTER: [&str; 6] = ["total", "rate", "rate_avg", "rate_min", "rate_max", "rate_std"];
@@ -113,6 +115,9 @@ impl<'a> Series<'a> {
         let Some(samples) = Samples::select(frame.window, frame.times_ns, frame.slice_ns, is_present) else {
             return Ok(None);
         };
+        if bounded.len() > MAX_BUCKETS {
+            bounded.clear();
+        }
         let mut buckets = Vec::new();
         for (bound, bound_text, column) in bounded {
             let counts = load(column)?;

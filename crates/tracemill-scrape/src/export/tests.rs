@@ -1,8 +1,10 @@
 //! Pages with chosen times go through the real registry and journal, so that every figure is known exactly.
 
 use std::fmt::Write;
-use std::time::Instant;
+use std::time::Duration;
 
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::time::ClockId;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -172,6 +174,18 @@ fn a_metric_with_ever_new_labels_leaves_room_for_the_others() {
 }
 
 #[test]
+fn a_histogram_with_too_many_buckets_keeps_its_count() {
+    let mut run = Run::new(1);
+    for count in [1, 3] {
+        let buckets: String = (0..1025).map(|bound| format!("h_bucket{{le=\"{bound}\"}} {count}\n")).collect();
+        run.scrape(0, count, &format!("# TYPE h histogram\n{buckets}"));
+    }
+    run.write(None, Some((1, 3)));
+    let series = &run.json()["metrics"]["h"]["series"][0];
+    assert_eq!((&series["stats"]["count"], series.get("buckets")), (&json!(2), None));
+}
+
+#[test]
 fn the_servers_text_stays_text() {
     let mut run = Run::new(1);
     run.scrape(
@@ -261,16 +275,18 @@ fn engine_page(scrape: u64) -> String {
 #[test]
 fn a_large_deployment_keeps_every_total() {
     let scrapes: u64 = std::env::var("TRACEMILL_TEST_SCRAPES").map_or(4, |count| count.parse().unwrap());
-    let (mut run, started) = (Run::new(40), Instant::now());
+    let cpu_time = || Duration::from(ClockId::CLOCK_THREAD_CPUTIME_ID.now().unwrap());
+    let mut run = Run::new(40);
     for scrape in 0..=scrapes {
         let page = engine_page(scrape);
         (0..40).for_each(|endpoint| run.scrape(endpoint, 1_800_000_000_000 + scrape * 333, &page));
     }
-    let scraped = started.elapsed();
+    let scraped = cpu_time();
     run.write(None, Some((1_800_000_000_000, 1_800_000_000_000 + scrapes * 333)));
     let size = |name| fs_err::metadata(run.dir.path().join(name)).unwrap().len() / 1_000_000;
-    println!("{} MB of journal in {scraped:.1?}", size(FILE_NAME));
-    println!("{} MB of JSON in {:.1?}", size("server_metrics_export.json"), started.elapsed() - scraped);
+    println!("{} MB of journal in {scraped:.1?} of CPU", size(FILE_NAME));
+    println!("{} MB of JSON in {:.1?} of CPU", size("server_metrics_export.json"), cpu_time() - scraped);
+    println!("peak memory: {} MiB", getrusage(UsageWho::RUSAGE_SELF).unwrap().max_rss() >> 10);
     let csv = run.text("csv");
     assert_eq!(csv.matches(&format!(",e:count39,,{}.0000,", scrapes * 39 * 37)).count(), 40);
     assert_eq!(csv.matches(&format!(";20.0={}\r\n", scrapes * 5)).count(), 40 * 20);

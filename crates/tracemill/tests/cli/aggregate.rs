@@ -51,7 +51,7 @@ fn made_run() -> TempDir {
 #[test]
 fn flags_and_variables_give_the_same_row() {
     let dir = made_run();
-    let variables = "TP=1.0 DP_SIZE=8 DP_ATTENTION=True PP_SIZE= ROUTER_METADATA=null KV_OFFLOADING=dram \
+    let variables = "TP=1.0 NUM_GPUS=72 DP_SIZE=8 DP_ATTENTION=True PP_SIZE= ROUTER_METADATA=null KV_OFFLOADING=dram \
                      KV_OFFLOAD_BACKEND=lmcache";
     let ran = agentic(&dir, variables).expect_status(0);
     assert!(ran.stdout.contains("tokens/s per GPU") && ran.stderr.contains("wrote row.json"), "{ran:?}");

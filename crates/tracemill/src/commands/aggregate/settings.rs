@@ -39,7 +39,7 @@ const SINGLE_NODE: Group = (
         ("EP_SIZE", "Expert-parallel size"),
         ("DP_SIZE", "Data-parallel size"),
         ("DP_ATTENTION", "Data-parallel ranks share the tensor-parallel GPUs?"),
-        ("NUM_GPUS", "The number of GPUs, if the sizes do not tell it"),
+        ("NUM_GPUS", "The number of GPUs, if the sizes do not tell it (not a variable)"),
     ],
 );
 

@@ -6,6 +6,9 @@ use std::marker::PhantomData;
 use anyhow::{Result, anyhow};
 use clap::{Arg, ArgMatches, Command};
 
+/// Many shells have this set to the size of the whole node, which would change every rate unseen.
+const FLAG_ONLY: &str = "NUM_GPUS";
+
 /// A heading of the help, and the name and help of each variable under it. The help of a switch ends in `?`.
 pub(super) type Group = (&'static str, &'static [(&'static str, &'static str)]);
 
@@ -32,7 +35,8 @@ impl<T: Table> clap::Args for Declared<T> {
     fn augment_args(command: Command) -> Command {
         let args = T::GROUPS.iter().flat_map(|&(heading, variables)| {
             variables.iter().map(move |&(name, help)| {
-                let arg = Arg::new(name).long(flag(name)).env(name).hide_env(true).help_heading(heading);
+                let arg = Arg::new(name).long(flag(name)).hide_env(true).help_heading(heading);
+                let arg = if name == FLAG_ONLY { arg } else { arg.env(name) };
                 match help.strip_suffix('?') {
                     Some(help) => arg.help(help).value_name("BOOL").num_args(0..=1).default_missing_value("true"),
                     None => arg.help(help).value_name("VALUE"),
