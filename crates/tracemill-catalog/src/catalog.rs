@@ -128,7 +128,16 @@ impl Catalog {
     }
 
     pub(crate) fn at_commit(&self, commit: &str) -> Result<Self, Error> {
-        Ok(self.overlaid(self.tree.git().differences(commit)?))
+        let mut differences = self.tree.git().differences(commit)?;
+        // A copy of srt-slurm that git does not track was not added by the change.
+        let is_external = |path: &str| {
+            self.settings
+                .recipe_roots
+                .iter()
+                .any(|root| Path::new(path).starts_with(Path::new(root.trim_start_matches("./")).join("recipes")))
+        };
+        differences.retain(|path, content| content.is_some() || !is_external(path));
+        Ok(self.overlaid(differences))
     }
 
     pub fn root(&self) -> &Path {

@@ -72,7 +72,7 @@ impl<'a> Change<'a> {
     }
 
     pub(crate) fn changes_file(&self, path: &str) -> bool {
-        self.base.tree.overlaid_paths().any(|changed| changed == path)
+        self.base.tree.is_overlaid(path)
     }
 
     pub(crate) fn deleted_files(&self) -> Vec<String> {

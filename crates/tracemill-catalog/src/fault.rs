@@ -1,8 +1,12 @@
 //! Mistakes in a catalog, and the errors that stop a command.
 
 use std::fmt;
+use std::sync::Arc;
 
-use crate::source::Place;
+use crate::source::{Place, Source};
+use crate::words::{join, shorten};
+
+const TEXT_CHARS_MAX: usize = 1000;
 
 /// One mistake, with its place and its remedy.
 #[derive(Clone, Debug)]
@@ -19,7 +23,21 @@ pub struct Fault {
 
 impl Fault {
     pub(crate) fn new(place: &Place, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { place: place.clone(), message: message.into(), fix: fix.into(), related: None, doubtful: false }
+        // Values from files are quoted in both, and may be of any length or hold line breaks.
+        let one_line = |text: String| shorten(&text, TEXT_CHARS_MAX).replace('\n', "\\n").replace('\r', "\\r");
+        Self {
+            place: place.clone(),
+            message: one_line(message.into()),
+            fix: one_line(fix.into()),
+            related: None,
+            doubtful: false,
+        }
+    }
+
+    pub(crate) fn unless_readable(source: &Arc<Source>) -> Result<(), Self> {
+        let fault =
+            |(line, cause): &(u32, String)| Self::new(&source.at(*line), cause, "make it a readable UTF-8 text file");
+        source.damage.as_ref().map(fault).map_or(Ok(()), Err)
     }
 
     pub(crate) fn related(self, place: Place) -> Self {
@@ -98,7 +116,7 @@ impl Error {
 
 fn describe(faults: &[Fault]) -> String {
     const SHOWN_MAX: usize = 20;
-    let shown = crate::words::join(faults.iter().take(SHOWN_MAX), "\n\nerror: ");
+    let shown = join(faults.iter().take(SHOWN_MAX), "\n\nerror: ");
     match faults.len().saturating_sub(SHOWN_MAX) {
         0 => shown,
         rest => format!("{shown}\n\nand {rest} more, which `tracemill check` lists"),

@@ -61,7 +61,7 @@ fn is_name_char(c: char) -> bool {
 
 /// A dot belongs to a name only between two of its characters, and `:-` before one is the shell's default value.
 fn is_whole(before: &str, after: &str) -> bool {
-    let goes_on = |mut side: &mut dyn Iterator<Item = char>| match (&mut side).next() {
+    let goes_on = |side: &mut dyn Iterator<Item = char>| match side.next() {
         Some('.') => side.next().is_some_and(is_name_char),
         next => next.is_some_and(is_name_char),
     };

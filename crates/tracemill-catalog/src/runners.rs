@@ -14,6 +14,8 @@ pub(crate) struct Runners {
     /// `None` if there is no file, or no labels could be read from it.
     pub labels: Option<Vec<Label>>,
     hardware: Vec<(String, Hardware)>,
+    /// There is a file, and what it lacks may only be hidden by a defect.
+    pub is_damaged: bool,
     /// The file has the later layout's `clusters`.
     pub has_clusters: bool,
     /// Container names that a cluster replaces by the master's image.
@@ -38,7 +40,8 @@ impl Runners {
             if layout == Layout::Later { &["labels", "hardware", "clusters"] } else { &["labels", "hardware"] };
         let file = document.root.as_ref().and_then(|root| reader.fields("runners.yaml", root, known));
         let runners = file.map(|file| Self::from_fields(&file)).unwrap_or_default();
-        (runners, [document.defects.clone(), reader.finish()].concat())
+        let defects = [document.defects.clone(), reader.finish()].concat();
+        (Self { is_damaged: !defects.is_empty(), ..runners }, defects)
     }
 
     fn from_fields(file: &Fields) -> Self {
@@ -64,7 +67,7 @@ impl Runners {
         let clusters = file.node.get("clusters").map(Node::fields).unwrap_or_default().iter();
         let aliases = clusters.filter_map(|cluster| cluster.node.at(&["slurm", "srt-slurm", "container-aliases"]));
         let image_aliases = aliases.flat_map(Node::items).filter_map(Node::text).map(str::to_owned).collect();
-        Self { labels, hardware, has_clusters: file.has("clusters"), image_aliases }
+        Self { labels, hardware, has_clusters: file.has("clusters"), image_aliases, is_damaged: false }
     }
 
     pub(crate) fn labels(&self) -> &[Label] {

@@ -69,7 +69,9 @@ impl Settings {
         let file = reader.fields(SETTINGS_FILE, &root, SECTIONS);
         let catalog = file.as_ref().and_then(|file| file.fields("catalog", &known));
         let house = catalog.as_ref().and_then(|c| c.choice("house-rules", &[("inferencex", true), ("none", false)]));
-        let mut settings = Self::preset(house.unwrap_or_else(|| is_inferencex(tree, layout)));
+        let repository = root.at(&["catalog", "repository"]).and_then(Node::text).map(bare_address);
+        let by_repository = repository.map(|repository| repository == INFERENCEX);
+        let mut settings = Self::preset(house.or(by_repository).unwrap_or_else(|| is_inferencex(tree, layout)));
         if let Some(catalog) = catalog {
             settings.apply(&catalog, tree.root());
         }
@@ -104,7 +106,7 @@ impl Settings {
             if !is_web_address(url) {
                 catalog.reject("repository", "`repository` must be a web address", "write `https://HOST/OWNER/NAME`");
             }
-            self.repository = Some(url.trim_end_matches('/').trim_end_matches(".git").to_owned());
+            self.repository = Some(bare_address(url).to_owned());
         }
         self.bilingual = catalog.flag("bilingual").unwrap_or(self.bilingual);
         if let Some(suffixes) = texts("paired-documents") {
@@ -122,21 +124,26 @@ pub(crate) fn is_web_address(text: &str) -> bool {
     (text.starts_with("https://") || text.starts_with("http://")) && !text.contains(char::is_whitespace)
 }
 
-/// An InferenceX checkout is known by its layout, or by where its changelog links to.
+fn bare_address(repository: &str) -> &str {
+    repository.trim_end_matches('/').trim_end_matches(".git")
+}
+
+/// An InferenceX checkout is known by where its changelog links to or, with no links, by its layout.
 fn is_inferencex(tree: &Tree, layout: Layout) -> bool {
-    let links_there =
-        |line: &str| line.trim_start().starts_with("pr-link:") && line.contains(&format!("{INFERENCEX}/"));
-    layout == Layout::Later || tree.source(&layout.changelog()).is_some_and(|log| log.text.lines().any(links_there))
+    let log = tree.source(&layout.changelog());
+    let lines = log.iter().flat_map(|log| log.text.lines());
+    let mut links = lines.filter(|line| line.trim_start().starts_with("pr-link:") && line.contains("://")).peekable();
+    let own = format!("{INFERENCEX}/");
+    if links.peek().is_some() { links.any(|link| link.contains(&own)) } else { layout == Layout::Later }
 }
 
 /// TOML becomes the same nodes as YAML, so that its mistakes get the same messages.
 fn parse(source: &Arc<Source>) -> Result<Node, Fault> {
-    if let Some((line, cause)) = &source.damage {
-        return Err(Fault::new(&source.at(*line), cause, "make it a readable UTF-8 text file"));
-    }
+    Fault::unless_readable(source)?;
     let table = DeTable::parse(&source.text).map_err(|error| {
         let place = source.at_offset(error.span().map_or(0, |span| span.start));
-        Fault::new(&place, format!("invalid TOML: {}", error.message()), "write `name = value`, with text in quotes")
+        let fix = source.pasting_slip(place.line).unwrap_or("write one `name = value` a line, with text in quotes");
+        Fault::new(&place, format!("invalid TOML: {}", error.message()), fix)
     })?;
     Ok(Node { value: table_value(source, table.get_ref()), line: 1 })
 }

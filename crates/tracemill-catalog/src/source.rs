@@ -84,6 +84,20 @@ impl Source {
         self.lines(line, line).trim_end_matches(['\r', '\n'])
     }
 
+    /// The remedy, if a syntax error at this line comes from text pasted out of a web page or a chat.
+    pub(crate) fn pasting_slip(&self, line: u32) -> Option<&'static str> {
+        let near = self.lines(line.saturating_sub(1), line);
+        let slips = [
+            (
+                near.contains(['\u{a0}', '\u{3000}']),
+                "replace the non-breaking or wide spaces here or on the line above",
+            ),
+            (near.contains("```"), "remove the Markdown fence"),
+            (near.contains(['“', '”', '‘', '’']), "use straight quotes"),
+        ];
+        slips.into_iter().find(|(applies, _)| *applies).map(|(_, fix)| fix)
+    }
+
     pub(crate) fn at(self: &Arc<Self>, line: u32) -> Place {
         Place { source: Arc::clone(self), line: line.max(1) }
     }

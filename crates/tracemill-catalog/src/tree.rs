@@ -49,6 +49,10 @@ impl Tree {
         self.overlay.keys().map(String::as_str)
     }
 
+    pub(crate) fn is_overlaid(&self, path: &str) -> bool {
+        self.overlay.contains_key(path)
+    }
+
     pub(crate) fn exists(&self, path: &str) -> bool {
         match self.overlay.get(path) {
             Some(content) => content.is_some(),
@@ -68,7 +72,7 @@ impl Tree {
     }
 
     pub(crate) fn document(&self, path: &str) -> Option<Rc<Document>> {
-        let documents = if self.overlay.contains_key(path) { &self.overlay_documents } else { &*self.disk_documents };
+        let documents = if self.is_overlaid(path) { &self.overlay_documents } else { &*self.disk_documents };
         let parse = || self.source(path).map(|source| Rc::new(Document::parse(source)));
         documents.borrow_mut().entry(path.to_owned()).or_insert_with(parse).clone()
     }

@@ -12,8 +12,8 @@ type Block<'a> = Vec<(u32, &'a str)>;
 
 /// The new entries, wherever in the file they are. Nothing else may differ but blank lines and new comments.
 pub(crate) fn added(base: &Arc<Source>, head: &Arc<Source>, layout: Layout) -> Result<Changelog, Error> {
-    if let Some((line, cause)) = head.damage.as_ref().filter(|_| base.damage.is_none()) {
-        return Err(Fault::new(&head.at(*line), cause, "make it a readable UTF-8 text file").into());
+    if base.damage.is_none() {
+        Fault::unless_readable(head)?;
     }
     let (old_blocks, mut kept) = (blocks(&base.text), 0);
     let mut new_lines = vec![""; head.line_count() as usize];

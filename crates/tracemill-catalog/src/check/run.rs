@@ -24,7 +24,7 @@ impl Catalog {
         };
         let head = Scope::new(self, changelog, keeps);
         let base = change.map(|change| Scope::new(&change.base, &change.base_log, keeps));
-        let review = change.map(|change| Review::new(change, proposal.pr));
+        let review = change.map(|change| Review::new(change, proposal));
 
         let mut report = Report::default();
         for (rule, severity) in RULES.iter().filter_map(|rule| Some((rule, severity(rule, &self.settings)?))) {

@@ -8,7 +8,7 @@ use crate::change::{Change, Touch};
 use crate::changelog::{Changelog, Comparison, LogEntry};
 use crate::fault::{Defect, Fault, Kind};
 use crate::layout::{is_archived, recipe_folder};
-use crate::master::{Concurrency, Entry, Item, Located, Scenario};
+use crate::master::{Entry, Item, Located, Scenario};
 use crate::recipe::{self, Missing, Recipe};
 use crate::scripts;
 use crate::source::Place;
@@ -75,26 +75,23 @@ impl Usage<'_> {
     }
 
     /// The recipes that the item's jobs run, each with the line that names it.
-    pub(super) fn runs(&self) -> Vec<(&Recipe, Place)> {
-        let eval_place = self.item.eval_recipe().map_or_else(|| self.place().clone(), |reference| reference.place);
-        let mut runs = Vec::new();
-        for (recipes, place) in [(&self.recipes, self.place()), (&self.eval_recipes, &eval_place)] {
-            let serving =
-                self.concurrencies().into_iter().flat_map(|at| recipe::variants_for(recipes, &self.item.topology, at));
-            let selectors: BTreeSet<_> = serving.map(|recipe| &recipe.selector).collect();
-            runs.extend(
-                recipes
-                    .iter()
-                    .filter(|recipe| selectors.contains(&recipe.selector))
-                    .map(|recipe| (recipe, place.clone())),
-            );
-        }
-        runs
+    pub(super) fn runs(&self) -> impl Iterator<Item = (&Recipe, Place)> {
+        let for_throughput = self.recipes.iter().map(|recipe| (recipe, self.place().clone()));
+        for_throughput
+            .chain(self.eval_recipes.iter().filter_map(|recipe| Some((recipe, self.item.eval_recipe()?.place))))
     }
+}
 
-    pub(super) fn concurrencies(&self) -> BTreeSet<u32> {
-        self.item.concurrency.values(Concurrency::STEP).into_iter().collect()
+/// The variants that an item runs at any of its concurrencies.
+fn in_use(catalog: &Catalog, entry: &Entry, item: &Item, reference: &Located) -> Result<Vec<Recipe>, Missing> {
+    let mut variants = recipe::load(catalog, entry, reference)?;
+    let mut selectors = BTreeSet::new();
+    for concurrency in item.concurrencies() {
+        let serving = recipe::variants_for(entry, item, reference, &variants, concurrency)?;
+        selectors.extend(serving.into_iter().map(|variant| variant.selector.clone()));
     }
+    variants.retain(|variant| selectors.contains(&variant.selector));
+    Ok(variants)
 }
 
 impl<'a> Scope<'a> {
@@ -109,7 +106,7 @@ impl<'a> Scope<'a> {
                 let [recipes, eval_recipes] = [item.recipe(), item.eval_recipe()].map(|reference| {
                     let Some(reference) = reference else { return Vec::new() };
                     recipe_files.extend(recipe::file_of(catalog, entry, &reference));
-                    recipe::load(catalog, entry, &reference).map_err(|why| missing.push(why)).unwrap_or_default()
+                    in_use(catalog, entry, item, &reference).map_err(|why| missing.push(why)).unwrap_or_default()
                 });
                 usages.push(Usage { entry, scenario, item, reference: item.recipe(), recipes, eval_recipes });
             }
@@ -156,7 +153,7 @@ fn threshold_defects(document: &Document) -> Vec<Defect> {
 /// A change, with what its changelog says of it.
 pub(super) struct Review<'a> {
     pub change: &'a Change<'a>,
-    pub pr: Option<u64>,
+    pub proposal: &'a Proposal,
     pub touches: Vec<Touch<'a>>,
     /// Empty if either changelog cannot be read.
     pub new_entries: Vec<&'a LogEntry>,
@@ -164,10 +161,10 @@ pub(super) struct Review<'a> {
 }
 
 impl<'a> Review<'a> {
-    pub(super) fn new(change: &'a Change<'a>, pr: Option<u64>) -> Self {
+    pub(super) fn new(change: &'a Change<'a>, proposal: &'a Proposal) -> Self {
         let log_is_readable = change.base_log.is_readable && change.head_log.is_readable;
         let new_entries =
             if log_is_readable { Comparison::of(&change.base_log, &change.head_log).added } else { Vec::new() };
-        Self { change, pr, touches: change.touches(), new_entries, log_is_readable }
+        Self { change, proposal, touches: change.touches(), new_entries, log_is_readable }
     }
 }

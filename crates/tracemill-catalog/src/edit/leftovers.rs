@@ -53,17 +53,21 @@ pub(super) fn clear(catalog: &Catalog, edit: &mut Edit, parts: &[Part], purge: b
     };
 
     let mut actions = Vec::new();
-    for path in parts.iter().flat_map(of_part).filter(is_own).collect::<BTreeSet<_>>() {
+    for path in parts.iter().flat_map(of_part).collect::<BTreeSet<_>>() {
         let is_active_script = path.ends_with(".sh") && !is_archived(&path);
         let archives_need_it =
             in_archived_use.contains(&path) || unread.iter().any(|stem| split(&path).1.starts_with(stem));
-        if in_use.contains(&path) {
+        if !purge && !is_active_script {
+            continue;
+        } else if !is_own(&path) {
+            edit.notes.push(format!("kept {path}, which lies outside the catalog's own folders"));
+        } else if in_use.contains(&path) {
             edit.notes.push(format!("kept {path}, which an active entry uses"));
         } else if purge && !archives_need_it {
             actions.push(Action::Delete { path });
         } else if is_active_script {
             actions.push(Action::Move { to: free_name(catalog, &archived_path(&path)), from: path });
-        } else if purge {
+        } else {
             edit.notes.push(format!("kept {path}, which an archived entry uses"));
         }
     }

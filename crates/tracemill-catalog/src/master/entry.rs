@@ -16,9 +16,12 @@ const VIDEO: &str = "video-generation";
 
 pub(crate) fn read(document: &Document, layout: Layout) -> (Vec<Entry>, Vec<Defect>) {
     let mut defects = document.defects.clone();
-    let Some(root) = document.root.as_ref().filter(|root| !root.is_null()) else { return (Vec::new(), defects) };
+    let Some(root) = &document.root else { return (Vec::new(), defects) };
     let file = Reader::new(&document.source, "");
-    if !root.is_map() {
+    if document.source.text.trim().is_empty() {
+        let fault = Fault::new(&document.source.at(1), "this master file is empty", "restore it, or delete it");
+        defects.push(Defect { kind: Kind::Range, fault: fault.doubtful(true) });
+    } else if !root.is_map() && !root.is_null() {
         let message = format!("a master file maps config keys to entries, but this one is {}", root.describe());
         file.report(Kind::Schema, root.line, &message, "start each entry with `KEY:` in the first column");
     }

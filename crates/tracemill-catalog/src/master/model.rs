@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -106,6 +107,10 @@ impl Item {
             let value = setting.text.strip_prefix(name)?.strip_prefix('=')?;
             Some(Located { text: value.to_owned(), place: setting.place.clone() })
         })
+    }
+
+    pub(crate) fn concurrencies(&self) -> BTreeSet<u32> {
+        self.concurrency.values(Concurrency::STEP).into_iter().collect()
     }
 
     pub(crate) fn recipe(&self) -> Option<Located> {

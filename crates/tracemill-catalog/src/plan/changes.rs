@@ -163,7 +163,8 @@ pub(crate) fn plan_entries(
             }
         }
     }
-    let mut warnings = matrix::warnings(&requests.into_iter().flat_map(|(_, entries)| entries).collect::<Vec<_>>());
+    let mut warnings =
+        matrix::warnings(catalog, &requests.into_iter().flat_map(|(_, entries)| entries).collect::<Vec<_>>());
     if options.trim {
         throughput = trim(throughput, catalog.layout);
         warnings.extend(untrimmed(&throughput));

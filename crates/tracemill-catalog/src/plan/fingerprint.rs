@@ -20,7 +20,8 @@ impl Catalog {
         let Some((entry, reference)) = self.entry(&point.key).zip(reference) else { return Ok(Vec::new()) };
         let setup = &*point.setup;
         let variants = recipe::load(self, entry, &reference).map_err(Fault::from)?;
-        let variants = recipe::variants_for(&variants, &setup.topology, point.highest());
+        let variants =
+            recipe::variants_for(entry, &point.item, &reference, &variants, point.highest()).map_err(Fault::from)?;
         let Some(shared) = recipe::shared_block(self, setup.workload.scenario_type(), entry.multinode) else {
             return Ok(variants.into_iter().cloned().collect());
         };

@@ -76,7 +76,7 @@ impl Catalog {
         let entries = self.select(selection)?;
         let points = expand::points(self, &entries, filter, matches!(selection, Selection::Keys(_)))?;
         let style = Style { layout: self.layout, evals_were_chosen: evals != Evals::None, with_defaults: false };
-        Ok(Matrix { points: evals::select(points, evals, self.layout), warnings: warnings(&entries), style })
+        Ok(Matrix { points: evals::select(points, evals, self.layout), warnings: warnings(self, &entries), style })
     }
 
     fn select(&self, selection: &Selection) -> Result<Vec<&Entry>, Error> {
@@ -108,7 +108,9 @@ impl Catalog {
     }
 }
 
-pub(super) fn warnings(entries: &[&Entry]) -> Vec<Fault> {
+pub(super) fn warnings(catalog: &Catalog, entries: &[&Entry]) -> Vec<Fault> {
     let mut seen = HashSet::new();
-    entries.iter().filter(|entry| seen.insert(&entry.key)).flat_map(|entry| entry.caveats.clone()).collect()
+    let of_entries = entries.iter().filter(|entry| seen.insert(&entry.key)).flat_map(|entry| &entry.caveats);
+    let of_files = catalog.defects.iter().map(|defect| &defect.fault).filter(|fault| fault.doubtful);
+    of_files.chain(of_entries).cloned().collect()
 }

@@ -8,7 +8,7 @@ use super::view::{Recipe, Role};
 use crate::catalog::Catalog;
 use crate::fault::Fault;
 use crate::layout::{Layout, recipe_folder};
-use crate::master::{Entry, Located, ScenarioType};
+use crate::master::{Entry, Item, Located, ScenarioType};
 use crate::topology::Topology;
 use crate::tree::{normalise, split};
 use crate::words::suggest;
@@ -120,10 +120,24 @@ pub(crate) fn shared_block(catalog: &Catalog, kind: ScenarioType, multinode: boo
 }
 
 /// Of an item's variants, those that serve one concurrency. A single-node bundle holds variants for many points.
-pub(crate) fn variants_for<'a>(variants: &'a [Recipe], topology: &Topology, concurrency: u32) -> Vec<&'a Recipe> {
-    let Topology::SingleNode(server) = topology else { return variants.iter().collect() };
+pub(crate) fn variants_for<'a>(
+    entry: &Entry,
+    item: &Item,
+    reference: &Located,
+    variants: &'a [Recipe],
+    concurrency: u32,
+) -> Result<Vec<&'a Recipe>, Missing> {
+    let Topology::SingleNode(server) = &item.topology else { return Ok(variants.iter().collect()) };
     let mut left: Vec<&Recipe> =
         variants.iter().filter(|v| v.tied_concurrency().is_none_or(|tied| tied == concurrency)).collect();
+    if left.is_empty() && !variants.is_empty() {
+        let message = format!("{}: `{}` has no variant for the concurrency {concurrency}", entry.key, reference.text);
+        return Err(Missing::Variant(Fault::new(
+            &reference.place,
+            message,
+            "add a variant with that `benchmark.env.CONC`",
+        )));
+    }
     let uses_dp_attention = |variant: &Recipe| {
         let argument = |name| variant.argument(Role::Aggregated, name);
         argument("enable-dp-attention").or(argument("enable-attention-dp")).and_then(Node::flag) == Some(true)
@@ -139,7 +153,7 @@ pub(crate) fn variants_for<'a>(variants: &'a [Recipe], topology: &Topology, conc
             left.retain(|variant| prefers(variant));
         }
     }
-    left
+    Ok(left)
 }
 
 impl Recipe {

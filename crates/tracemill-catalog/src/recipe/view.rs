@@ -137,9 +137,16 @@ impl Recipe {
 
     /// A variable as the role's workers see it.
     pub(crate) fn variable(&self, role: Role, name: &str) -> Option<&Node> {
-        (self.node.at(&["roles", role.short_name(), "env", name]))
-            .or_else(|| self.node.at(&["backend", &format!("{}_environment", role.name()), name]))
-            .or_else(|| self.node.at(&["environment", name]))
+        self.variables(role).and_then(|variables| variables.get(name)).or_else(|| self.node.at(&["environment", name]))
+    }
+
+    pub(crate) fn has_role_variables(&self) -> bool {
+        Role::ALL.into_iter().any(|role| self.variables(role).is_some())
+    }
+
+    fn variables(&self, role: Role) -> Option<&Node> {
+        let first_schema = || self.node.at(&["backend", &format!("{}_environment", role.name())]);
+        self.node.at(&["roles", role.short_name(), "env"]).or_else(first_schema)
     }
 
     /// The concurrency that a single-node variant is tied to.

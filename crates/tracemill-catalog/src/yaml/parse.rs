@@ -25,10 +25,7 @@ impl Document {
     pub(crate) fn parse(source: Arc<Source>) -> Self {
         let mut builder =
             Builder { source: &source, open: Vec::new(), anchors: HashMap::new(), repeated: 0, defects: Vec::new() };
-        let root = match &source.damage {
-            Some((line, cause)) => Err(Fault::new(&source.at(*line), cause, "make it a readable UTF-8 text file")),
-            None => builder.build(&source.text),
-        };
+        let root = Fault::unless_readable(&source).and_then(|()| builder.build(&source.text));
         let mut defects = builder.defects;
         let root = root.map_err(|fault| defects.push(Defect { kind: Kind::Syntax, fault })).ok();
         Self { source, root, defects }
@@ -224,11 +221,13 @@ impl Builder<'_> {
             return self.fault(index as u32 + 1, "the file holds a merge conflict", fix);
         }
         let line = (error.marker().line() as u32).min(self.source.line_count());
-        let fix = match self.source.line(line) {
-            text if text.contains('\t') => "indent with spaces, not tabs",
-            text if text.contains(['\u{a0}', '\u{3000}']) => "replace the non-breaking or wide spaces by plain ones",
-            _ => "check the indentation, brackets and quotes here and on the lines above",
-        };
+        // The parser blames the start of the value that a line with a tab seems to continue.
+        let is_tabbed = |line: &u32| self.source.line(*line).trim_start_matches(' ').starts_with('\t');
+        if let Some(line) = (line..=self.source.line_count()).find(is_tabbed).filter(|_| error.info().contains("tab")) {
+            return self.fault(line, "invalid YAML: this line is indented with a tab", "indent with spaces, not tabs");
+        }
+        let otherwise = "check the indentation, brackets and quotes here and on the lines above";
+        let fix = self.source.pasting_slip(line).unwrap_or(otherwise);
         self.fault(line, &format!("invalid YAML in column {}: {}", error.marker().col() + 1, error.info()), fix)
     }
 

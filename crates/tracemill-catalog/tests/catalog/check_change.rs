@@ -221,7 +221,13 @@ fn a_deleted_recipe_or_key_may_not_stay_in_use() {
     repo.commit();
     remove_last_entry(&repo);
     repo.log("elk-*", "  retired: true\n");
-    assert_eq!(rules(&repo.check_change()), ["models-page?", "dangling-reference"]);
+    let text = "Removes elk-fp4-h200-dynamo-sglang.\n## 中文说明\n删除。";
+    repo.write("body.md", text);
+    let body = Some((repo.path("body.md").display().to_string(), text.into()));
+    assert_eq!(
+        rules(&repo.findings(&Proposal { body, ..pull_request("HEAD", 7) })),
+        ["models-page?", "dangling-reference"]
+    );
 }
 
 #[test]

@@ -28,8 +28,10 @@ const SLIPS: &[(&str, &str, &str, &str, &str)] = &[
         "did you mean `agg.yaml`",
     ),
     (MASTER, "recipes/elk/agg.yaml", "recipes/../../outside.yaml", "recipe-missing", "outside the recipe folders"),
-    (MASTER, "recipes/elk/agg.yaml", "'recipes/elk/agg.yaml:base'", "recipe-missing", "outside the recipe folders"),
+    (MASTER, "recipes/elk/agg.yaml", "recipes/elk/agg.yaml:base", "recipe-variant", "has no `base`"),
     (MASTER, ":override_agentic", ":override_agentc", "recipe-variant", "did you mean `override_agentic`"),
+    ("configs/runners.yaml", "labels:", "```yaml\nlabels:", "yaml-syntax", "Markdown fence"),
+    (MASTER, "image: acme", "image:\u{a0}acme", "yaml-syntax", "non-breaking"),
     (AGG, "name: elk", "name: elk: x", "yaml-syntax", "agg.yaml:1"),
     (AGG, "sglang:v3", "sglang:v4", "recipe-image", "agg.yaml:3"),
     (AGG, "mxfp4", "fp8", "recipe-precision?", "the precision `fp4`"),
@@ -125,6 +127,18 @@ fn a_written_length_needs_an_eval_recipe_without_it() {
 }
 
 #[test]
+fn injection_for_sglang_needs_a_free_environment_block() {
+    let repo = Repo::sample();
+    repo.replace(MASTER, "agg.yaml]", "agg.yaml, SYNTHETIC_ACCEPTANCE=true, SYNTHETIC_ACCEPTANCE_LENGTH=3.1]");
+    repo.replace(AGG, "tp-size: 16", "speculative-num-steps: 3");
+    assert_clean(&repo.check_tree());
+    repo.replace(AGG, "LOG_LEVEL: warn", SGLANG_FORCED);
+    assert_eq!(rules(&repo.check_tree()), ["acceptance-setup", "eval-verification"]);
+    repo.replace(AGG, "aggregated_environment", "unused");
+    assert_finds(&repo.check_tree(), "acceptance-setup", "environment block");
+}
+
+#[test]
 fn tensorrt_counts_one_token_less_and_any_golden_file_will_do() {
     let repo = Repo::sample();
     repo.replace(
@@ -172,6 +186,9 @@ fn a_recipe_root_settles_whether_a_recipe_exists() {
     repo.remove(AGG);
     repo.write("tracemill.toml", "[catalog]\nrecipe-roots = ['srt']\n");
     assert_clean(&repo.check_tree());
+    assert_clean(&repo.check_change());
+    repo.git(&["commit", "--all", "--message", "Use the untracked copy"]);
+    assert_clean(&repo.check_change());
     repo.remove("srt/recipes/elk/agg.yaml");
     assert_finds(&repo.check_tree(), "recipe-missing", "does not exist");
 }
@@ -191,6 +208,7 @@ fn settings_choose_house_rules_and_severities() {
     );
     assert_eq!(check("[catalog]\nbilingual = false\n[rules]\nsequence-length = 'off'"), [""; 0]);
     assert_eq!(check("[catalog]\nhouse-rules = 'none'"), [""; 0]);
+    assert_eq!(check("[catalog]\nrepository = 'https://git.test/a/b'\n[rules]\nchangelog-link = 'off'"), [""; 0]);
     assert_eq!(
         check("[catalog]\nhouse-rules = 'none'\nbilingual = true\nrepository = 'https://git.test/a/b/'").len(),
         3

@@ -130,6 +130,7 @@ fn other_files_have_schemas_too() {
             "schema",
             "empty list",
         ),
+        ("configs/zeta-master.yaml", "", "value-range?", "is empty"),
         ("configs/zeta-master.yaml", "- a list\n", "schema", "maps config keys to entries"),
         (
             "golden_al_distribution/yak.yaml",

@@ -124,7 +124,7 @@ fn check_prints_three_formats_and_fails_only_on_errors() {
         "{annotation}"
     );
     assert!(
-        annotation.contains("100%25%0A::error::") && annotation.lines().count() == 1 && !annotation.contains('\x1b')
+        annotation.contains("100%25\\n::error::") && annotation.lines().count() == 1 && !annotation.contains('\x1b')
     );
 
     let checkout = Checkout::new();

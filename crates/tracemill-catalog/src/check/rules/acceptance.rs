@@ -55,6 +55,10 @@ fn used_scripts<'a>(scope: &'a Scope) -> impl Iterator<Item = (&'a Usage<'a>, Pl
     sources.map(|(usage, source)| (usage, source.at(1), ScriptSpeculation::of(&source)))
 }
 
+fn draft_words(drafts: &[u32]) -> String {
+    if drafts.is_empty() { "any draft length".to_owned() } else { format!("the draft length {}", join(drafts, " or ")) }
+}
+
 /// A fault unless `length` is golden for one of the draft lengths, or for any if none is known.
 fn unless_golden(
     scope: &Scope,
@@ -76,11 +80,7 @@ fn unless_golden(
     } else {
         format!("the acceptance length {length:.2}")
     };
-    let draft = if drafts.is_empty() {
-        "any draft length".to_owned()
-    } else {
-        format!("the draft length {}", join(drafts, " or "))
-    };
+    let draft = draft_words(drafts);
     let Some((_, golden_place)) = golden.first() else {
         let message = format!("{forced} is forced, but `{prefix}` has no golden length for {draft}");
         return Some(usage.fault(
@@ -126,7 +126,11 @@ pub(super) fn unforced(scope: &Scope) -> Vec<Fault> {
         for (recipe, speculation) in speculations(&usage.recipes) {
             let golden = scope.golden.lengths(&usage.entry.model_prefix, thinking(usage), speculation.draft_length);
             if is_automatic(scope, usage) && golden.is_empty() {
-                let message = format!("no golden acceptance length fits the draft length of {}", recipe.name());
+                let message = format!(
+                    "`{}` has no golden acceptance length for {}",
+                    usage.entry.model_prefix,
+                    draft_words(speculation.draft_length.as_slice())
+                );
                 faults.push(usage.fault(
                     usage.place(),
                     &message,
@@ -200,6 +204,9 @@ fn bad_injection(usage: &Usage) -> Option<Fault> {
         _ if usage.reference.is_none() => ("the item has no recipe", "add the setting `CONFIG_FILE`"),
         _ if !usage.recipes.is_empty() && !in_any_role(|_| true) => {
             ("the recipe has no speculative decoding", "configure it in the recipe, or remove the setting")
+        }
+        "dynamo-sglang" if usage.recipes.iter().any(|recipe| !recipe.has_role_variables()) => {
+            ("no role of the recipe has an environment block to add it to", "give the decoding role one")
         }
         "dynamo-sglang" if in_any_role(|speculation| speculation.forced.is_some()) => {
             ("the recipe forces one already", "remove the `SGLANG_SIMULATE_ACC` variables from the recipe")

@@ -39,10 +39,10 @@ pub(super) fn old_links(scope: &Scope) -> Vec<Fault> {
 pub(super) fn new_links(review: &Review) -> Vec<Fault> {
     let catalog = review.change.head;
     let repository = catalog.settings.repository.as_deref();
-    let right = Link::example(repository, review.pr);
+    let right = Link::example(repository, review.proposal.pr);
     let faults = review.new_entries.iter().filter(|entry| has_link(entry)).filter_map(|entry| {
         let fault = |message: String, fix: String| Some(Fault::new(&entry.link.place, message, fix));
-        match (Link::of(&entry.link.text, repository), review.pr) {
+        match (Link::of(&entry.link.text, repository), review.proposal.pr) {
             (Link::To(number), Some(pr)) if number != pr => fault(
                 format!("a new entry of pull request {pr} links to pull request {number}"),
                 format!("write {right}"),

@@ -87,7 +87,8 @@ pub(super) fn cluster_membership(scope: &Scope) -> Vec<Fault> {
 
 pub(super) fn unplannable(scope: &Scope) -> Vec<Fault> {
     let mut faults = Vec::new();
-    for usage in scope.usages.iter().filter(|usage| !usage.entry.runner.is_empty()) {
+    for usage in scope.usages.iter().filter(|usage| !usage.entry.runner.is_empty() && !scope.catalog.runners.is_damaged)
+    {
         if let Load::Agentic { dram_utilization } = usage.scenario.load {
             faults.extend(plan::dram_gb(scope.catalog, usage.entry, usage.item, dram_utilization).err());
         }

@@ -26,17 +26,7 @@ pub(super) fn maybe_external(scope: &Scope) -> Vec<Fault> {
 }
 
 pub(super) fn bad_variants(scope: &Scope) -> Vec<Fault> {
-    let mut faults = unresolved(scope, |missing| matches!(missing, Missing::Variant(_)));
-    for usage in &scope.usages {
-        let Some(first) = usage.recipes.first() else { continue };
-        let is_served =
-            |concurrency: &u32| !recipe::variants_for(&usage.recipes, &usage.item.topology, *concurrency).is_empty();
-        for concurrency in usage.concurrencies().into_iter().filter(|concurrency| !is_served(concurrency)) {
-            let message = format!("{} has no variant for the concurrency {concurrency}", first.file());
-            faults.push(usage.fault(usage.place(), &message, "add a variant with that `benchmark.env.CONC`"));
-        }
-    }
-    faults
+    unresolved(scope, |missing| matches!(missing, Missing::Variant(_)))
 }
 
 /// What a recipe says at one of its values, and what the master says instead.
@@ -141,7 +131,7 @@ pub(super) fn concurrencies(scope: &Scope) -> Vec<Fault> {
         usage.recipes.first().filter(|first| std::ptr::eq(*first, recipe))?;
         let lists = usage.recipes.iter().filter_map(|recipe| recipe.node.at(&["benchmark", "concurrencies"]));
         let stated: Option<BTreeSet<u32>> = lists.flat_map(concurrency_values).collect();
-        let listed = usage.concurrencies();
+        let listed = usage.item.concurrencies();
         let shown = stated.as_ref().map_or_else(|| plain(node), |stated| join(stated, ", "));
         let agrees = stated.as_ref() == Some(&listed);
         disagreement(node, shown, format!("the concurrencies {}", join(&listed, ", "))).filter(|_| !agrees)

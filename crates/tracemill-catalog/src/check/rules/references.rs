@@ -1,5 +1,7 @@
 //! Text that names what is not there.
 
+use std::path::Path;
+
 use crate::check::scope::{Review, Scope};
 use crate::fault::Fault;
 use crate::layout::is_archived;
@@ -11,7 +13,11 @@ pub(super) fn dangling(review: &Review) -> Vec<Fault> {
     let (deleted, keys) = (change.deleted_files(), Vec::from_iter(change.removed_entries().map(|entry| &*entry.key)));
     let archived = if keys.is_empty() { Vec::new() } else { change.head.archived() };
     let models_page = change.head.layout.models_page();
-    let faults = references::find(change.head, &deleted, &keys).into_iter().map(|reference| {
+    // The pull request's text should name what it removes, and may be saved in the checkout.
+    let body = review.proposal.body.as_ref().and_then(|(path, _)| Path::new(path).canonicalize().ok());
+    let mut found = references::find(change.head, &deleted, &keys);
+    found.retain(|reference| Some(change.head.root().join(reference.place.file())) != body);
+    let faults = found.into_iter().map(|reference| {
         let target = &reference.target;
         let is_archived = match reference.is_key {
             true => archived.iter().any(|entry| *entry.key == **target),

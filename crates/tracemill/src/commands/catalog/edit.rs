@@ -1,8 +1,10 @@
 //! What the commands that change files share: the dry run, and the account of what they did.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use serde_json::json;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tracemill_catalog::{Action, Edit};
 
 use crate::exit::{Failure, Outcome};
@@ -22,6 +24,10 @@ pub(super) struct EditArgs {
 impl EditArgs {
     pub(super) fn finish(&self, edit: &Edit) -> Outcome {
         if !self.dry_run {
+            // An edit takes milliseconds, and a signal must not stop it half-way.
+            for signal in [SIGINT, SIGTERM, SIGHUP] {
+                signal_hook::flag::register(signal, Arc::default()).map_err(Failure::of_run)?;
+            }
             edit.apply().map_err(Failure::of_run)?;
         }
         if self.json { terminal::print_json(&self.as_json(edit)) } else { terminal::print(&as_text(edit)) }?;
