@@ -12,6 +12,7 @@ mod export;
 mod figures;
 mod folder;
 mod journal;
+mod journaled;
 mod merge;
 mod metrics;
 mod progress;
@@ -34,6 +35,7 @@ pub use audit::{
 pub use figures::{Figures, Stat};
 pub use folder::RunFile;
 pub use merge::{MAX_TASKS, task_folder};
+pub use journaled::{RequestFigures, visit_journal};
 pub use metrics::{Metrics, check_goodput_tag};
 pub use progress::Progress;
 pub use record::{ClientCounts, Ending, ErrorDetails, Exchange, Phase, Request, SourceKind, Usage};

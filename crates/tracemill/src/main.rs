@@ -29,6 +29,8 @@ enum Command {
     Recover(commands::recover::Args),
     /// Turn a run into an InferenceX result row
     Aggregate(Box<commands::aggregate::Args>),
+    /// Store results, and list, compare and export them
+    Results(Box<commands::results::Args>),
     /// Look at, make and scale down traces
     Traces(commands::traces::Args),
     /// Serve a simulated engine behind the OpenAI routes
@@ -44,6 +46,7 @@ fn main() -> ExitCode {
         Command::Bench(args) => commands::bench::run(*args),
         Command::Recover(args) => commands::recover::run(args),
         Command::Aggregate(args) => commands::aggregate::run(*args),
+        Command::Results(args) => commands::results::run(*args),
         Command::Traces(args) => commands::traces::run(args),
         Command::Sim(args) => commands::sim::run(*args),
         Command::Catalog(command) => commands::catalog::run(command),

@@ -4,5 +4,6 @@ pub(crate) mod catalog;
 pub(crate) mod demo;
 pub(crate) mod profile;
 pub(crate) mod recover;
+pub(crate) mod results;
 pub(crate) mod sim;
 pub(crate) mod traces;

@@ -5,6 +5,7 @@ mod bench;
 mod catalog;
 mod profile;
 mod recover;
+mod results;
 mod sim;
 mod support;
 mod traces;

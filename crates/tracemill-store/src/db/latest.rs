@@ -1,0 +1,159 @@
+//! Which points of a curve are its latest, and which a change would hide.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::civil::Date;
+use rustc_hash::FxHashSet;
+use serde::Serialize;
+
+use super::load::{Loader, SEGMENTS, Segment};
+use super::store::Store;
+use crate::error::Result;
+use crate::model::deployment::{Curve, Deployment, Workload};
+use crate::model::point::Point;
+use crate::model::run::RunKind;
+
+/// The place in the order of runs up to which they count: date, time, number, key.
+pub(super) type Cutoff = (String, i64, i64, i64);
+
+pub(super) fn end_of(date: Date) -> Cutoff {
+    (date.to_string(), i64::MAX, i64::MAX, i64::MAX)
+}
+
+/// The official segments of a curve, from the newest to the oldest.
+pub(super) fn official_segments(
+    loader: &Loader,
+    curve: i64,
+    (date, time, number, key): &Cutoff,
+) -> Result<Vec<Segment>> {
+    let sql = format!(
+        "{SEGMENTS} WHERE s.curve = ? AND r.official AND (r.date, r.time_us, r.number, r.key) <= (?, ?, ?, ?)
+        ORDER BY r.date DESC, r.time_us DESC, r.number DESC, r.key DESC"
+    );
+    loader.segments(&sql, (curve, date, time, number, key))
+}
+
+/// The points of a segment that can be latest ones.
+pub(super) fn live_points(loader: &mut Loader, segment: Segment) -> Result<Vec<Point>> {
+    let mut points = if loader.counts(segment)? { loader.points(segment)? } else { Vec::new() };
+    points.retain(|point| !point.purged);
+    Ok(points)
+}
+
+pub(super) fn of_curve(loader: &mut Loader, curve: i64, cutoff: &Cutoff) -> Result<Vec<Point>> {
+    let segments = official_segments(loader, curve, cutoff)?;
+    resolve(segments.into_iter().map(|segment| live_points(loader, segment)))
+}
+
+/// Takes the live points of each run of a curve, newest first. The newest supplies all points. If it is append-only
+/// it also inherits those of the run before, and so on, while all have one image; the newer point wins a clash.
+pub(super) fn resolve(runs: impl Iterator<Item = Result<Vec<Point>>>) -> Result<Vec<Point>> {
+    let mut latest: Vec<Point> = Vec::new();
+    let mut images = BTreeSet::new();
+    let mut taken = FxHashSet::default();
+    for points in runs {
+        let mut points = points?;
+        let Some(append_only) = points.first().map(|point| point.run.append_only) else { continue };
+        if latest.is_empty() && !append_only {
+            return Ok(points);
+        }
+        // A single run that names no image fits any.
+        let has_image = |point: &&Point| point.image.is_some() || point.run.kind != RunKind::Single;
+        let is_bound = !images.is_empty();
+        images.extend(points.iter().filter(has_image).map(|point| point.image.clone()));
+        if is_bound && images.len() > 1 {
+            break;
+        }
+        points.retain(|point| {
+            taken.insert((point.deployment.clone(), point.concurrency, point.recipe_fingerprint.clone()))
+        });
+        latest.append(&mut points);
+        if !append_only {
+            break;
+        }
+    }
+    Ok(latest)
+}
+
+/// Latest points of one curve that a run displaces without measuring them again.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Hidden {
+    pub curve: Curve,
+    pub points: Vec<Point>,
+}
+
+impl std::fmt::Display for Hidden {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let mut layouts: BTreeMap<String, BTreeSet<u32>> = BTreeMap::new();
+        for point in &self.points {
+            layouts.entry(point.deployment.layout()).or_default().insert(point.concurrency);
+        }
+        let describe = |(layout, levels): (String, BTreeSet<u32>)| {
+            format!("{layout} at conc {}", levels.iter().map(u32::to_string).collect::<Vec<_>>().join(", "))
+        };
+        write!(out, "{}: {}", self.curve, layouts.into_iter().map(describe).collect::<Vec<_>>().join("; "))
+    }
+}
+
+/// Those of `before`, the points of one curve, that have no counterpart in `after`.
+pub(super) fn hidden<'a>(mut before: Vec<Point>, after: impl Iterator<Item = (&'a Deployment, u32)>) -> Option<Hidden> {
+    let after: FxHashSet<_> = after.collect();
+    before.retain(|point| !after.contains(&(&*point.deployment, point.concurrency)));
+    Some(Hidden { curve: before.first()?.curve(), points: before })
+}
+
+/// The latest points of some curves, taken before a change.
+pub(super) struct Watch(Vec<(i64, Vec<Point>)>);
+
+impl Watch {
+    pub(super) fn new(loader: &mut Loader, curves: impl IntoIterator<Item = i64>) -> Result<Self> {
+        let latest = |curve| Ok((curve, of_curve(loader, curve, &end_of(Date::MAX))?));
+        Ok(Self(curves.into_iter().map(latest).collect::<Result<_>>()?))
+    }
+
+    /// Takes a loader that was made after the change.
+    pub(super) fn hidden(self, loader: &mut Loader) -> Result<Vec<Hidden>> {
+        let mut all = Vec::new();
+        for (curve, mut before) in self.0.into_iter().filter(|(_, before)| !before.is_empty()) {
+            let after = of_curve(loader, curve, &end_of(Date::MAX))?;
+            // A single run that was given new labels has moved, and is not hidden.
+            before.retain(|point| point.run.kind != RunKind::Single || !has_moved(loader, point));
+            all.extend(hidden(before, after.iter().map(|point| (&*point.deployment, point.concurrency))));
+        }
+        all.sort_by(|a, b| a.curve.cmp(&b.curve));
+        Ok(all)
+    }
+}
+
+fn has_moved(loader: &mut Loader, point: &Point) -> bool {
+    matches!(loader.point(point.id), Ok(Some(now)) if now.deployment != point.deployment)
+}
+
+/// A point that a sweep is about to measure. Its names are spelled as in [`names`](crate::names).
+#[derive(Debug, Clone, PartialEq)]
+pub struct Planned {
+    pub deployment: Deployment,
+    pub workload: Workload,
+    pub concurrency: u32,
+    pub simulated: bool,
+}
+
+impl Store {
+    /// The published points that an official sweep of these points would hide, unless it is append-only.
+    pub fn would_hide(&self, planned: &[Planned]) -> Result<Vec<Hidden>> {
+        let mut by_curve: BTreeMap<Curve, Vec<&Planned>> = BTreeMap::new();
+        for point in planned {
+            by_curve.entry(Curve::of(&point.deployment, point.workload, point.simulated)).or_default().push(point);
+        }
+        self.read(|db| {
+            let mut loader = Loader::new(db)?;
+            let mut all = Vec::new();
+            for (key, curve) in loader.curves()? {
+                let Some(planned) = by_curve.get(&curve) else { continue };
+                let before = of_curve(&mut loader, key, &end_of(Date::MAX))?;
+                all.extend(hidden(before, planned.iter().map(|point| (&point.deployment, point.concurrency))));
+            }
+            Ok(all)
+        })
+    }
+}

@@ -1,0 +1,15 @@
+//! The SQLite file. Each module adds the methods of one topic to [`Store`].
+
+mod evals;
+pub(crate) mod history;
+pub(crate) mod ingest;
+pub(crate) mod latest;
+mod load;
+mod points;
+pub(crate) mod purges;
+pub(crate) mod runs;
+mod settings;
+pub(crate) mod store;
+mod write;
+
+pub use evals::SampleQuery;

@@ -1,0 +1,62 @@
+//! A point's figures, under the names of upstream's API. Times are in seconds.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+/// Each token rate of the whole deployment, and the same rate per GPU: total, input, output.
+pub(crate) const RATES: [(&str, &str); 3] = [
+    ("total_tput_tps", "tput_per_gpu"),
+    ("input_tput_tps", "input_tput_per_gpu"),
+    ("output_tput_tps", "output_tput_per_gpu"),
+];
+
+/// Finite numbers by name. Thousands of points have the same names, so they share one sorted list of them.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Metrics {
+    pub(crate) names: Arc<[String]>,
+    pub(crate) values: Vec<f64>,
+}
+
+impl Metrics {
+    pub fn get(&self, name: &str) -> Option<f64> {
+        let index = self.names.binary_search_by(|known| known.as_str().cmp(name)).ok()?;
+        self.values.get(index).copied()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.names.iter().map(String::as_str).zip(self.values.iter().copied())
+    }
+
+    /// These figures, with `newer` ones added or put in their place.
+    pub(crate) fn with<'a>(&'a self, newer: impl IntoIterator<Item = (&'a str, f64)>) -> Self {
+        self.iter().chain(newer).collect()
+    }
+
+    /// The first figure that both have, with different values.
+    pub(crate) fn disagreement<'a>(&'a self, other: &Self) -> Option<&'a str> {
+        self.iter().find(|&(name, value)| other.get(name).is_some_and(|theirs| theirs != value)).map(|(name, _)| name)
+    }
+}
+
+/// The last value of a name wins, and values that are not finite are dropped.
+impl<Name: Into<String>> FromIterator<(Name, f64)> for Metrics {
+    fn from_iter<I: IntoIterator<Item = (Name, f64)>>(pairs: I) -> Self {
+        let finite = pairs.into_iter().filter(|(_, value)| value.is_finite());
+        let sorted: BTreeMap<String, f64> = finite.map(|(name, value)| (name.into(), value)).collect();
+        Self { values: sorted.values().copied().collect(), names: sorted.into_keys().collect() }
+    }
+}
+
+impl Serialize for Metrics {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Metrics {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(BTreeMap::<String, f64>::deserialize(deserializer)?.into_iter().collect())
+    }
+}

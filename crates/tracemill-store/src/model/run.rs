@@ -1,0 +1,135 @@
+//! A run: the points and evals that were produced, and are published or withdrawn, together.
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+
+use super::deployment::Workload;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: String,
+    pub name: Option<String>,
+    pub kind: RunKind,
+    pub date: Date,
+    pub started_at: Option<Timestamp>,
+    /// Only official runs supply latest points.
+    pub official: bool,
+    /// Adds its points to each curve, rather than replacing the curve.
+    pub append_only: bool,
+    pub url: Option<String>,
+    pub commit: Option<String>,
+    pub branch: Option<String>,
+    #[serde(default)]
+    pub changelog: Vec<Change>,
+    #[serde(default)]
+    pub labels: Labels,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunKind {
+    /// One run of `profile` or `bench`.
+    Single,
+    /// A folder with a [`Manifest`](crate::Manifest).
+    Sweep,
+    /// Upstream's artifacts or aggregate rows.
+    Artifacts,
+    /// Rows of upstream's API.
+    Published,
+}
+
+/// An entry of the changelog.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Change {
+    pub config_keys: Vec<String>,
+    pub description: Vec<String>,
+    pub pr_link: Option<String>,
+}
+
+/// What a run of `profile` or `bench` cannot know of its server. It never overrides an aggregate row.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Labels {
+    pub model: Option<String>,
+    pub hardware: Option<String>,
+    pub framework: Option<String>,
+    pub precision: Option<String>,
+    pub spec_method: Option<String>,
+    pub image: Option<String>,
+    pub gpus: Option<u32>,
+    /// The nominal lengths of a fixed-length run.
+    pub workload: Option<Workload>,
+}
+
+impl Labels {
+    pub(crate) fn or(self, older: Self) -> Self {
+        Self {
+            model: self.model.or(older.model),
+            hardware: self.hardware.or(older.hardware),
+            framework: self.framework.or(older.framework),
+            precision: self.precision.or(older.precision),
+            spec_method: self.spec_method.or(older.spec_method),
+            image: self.image.or(older.image),
+            gpus: self.gpus.or(older.gpus),
+            workload: self.workload.or(older.workload),
+        }
+    }
+}
+
+/// A planned point or eval of a sweep, and what became of it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Job {
+    /// Unique in its sweep.
+    pub name: String,
+    pub config_key: Option<String>,
+    /// A chip or a runner label.
+    pub hardware: String,
+    pub concurrency: Option<u32>,
+    pub is_eval: bool,
+    pub state: JobState,
+    pub reason: Option<String>,
+    /// The lines of its log that show the reason.
+    pub log_excerpt: Vec<String>,
+    /// How often it failed before its present state.
+    pub retries: u32,
+    /// Its files and folders, relative to the sweep's folder. Points found there belong to this job.
+    pub paths: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+    Skipped,
+}
+
+/// Jobs that ran on one chip. Every try counts, and skipped jobs do not.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct JobCount {
+    pub hardware: String,
+    pub succeeded: u64,
+    pub total: u64,
+}
+
+impl JobCount {
+    pub fn success_rate(&self) -> Option<f64> {
+        (self.total > 0).then(|| self.succeeded as f64 / self.total as f64)
+    }
+}
+
+/// The id and the attempt in `…/actions/runs/ID/attempts/N`.
+pub(crate) fn id_in_url(url: &str) -> Option<(&str, Option<u32>)> {
+    let (_, rest) = url.split_once("/runs/")?;
+    let mut parts = rest.split(['/', '?', '#']);
+    let id = parts.next().filter(|id| !id.is_empty())?;
+    let attempt = parts.next().filter(|&part| part == "attempts").and_then(|_| parts.next()?.parse().ok());
+    Some((id, attempt))
+}

@@ -1,0 +1,176 @@
+//! Tells what each file is, and collects what it holds.
+
+use std::io::BufRead;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::civil::Date;
+use rustc_hash::FxHashSet;
+use serde_json::{Map, Value};
+
+use super::fields::Checked;
+use super::files::FoundFile;
+use super::lm_eval;
+use super::raw::{self, RawRun};
+use super::rows::{self, Item, Part};
+use crate::batch::{Listing, NewRun, Skipped};
+use crate::model::manifest::Manifest;
+use crate::model::run::JobCount;
+use crate::text;
+
+/// Files of a run that are large, and hold no row.
+const BULK_ENDINGS: [&str; 6] = [
+    "_timeslices.json",
+    "server_metrics_export.json",
+    "server_metrics_export.jsonl",
+    "_server_metrics.json",
+    "gpu_telemetry_export.jsonl",
+    "inputs.json",
+];
+/// Collected rows that belong with their neighbours, also outside their artifact.
+const COLLECTED_NAMES: [&str; 2] = ["agg_bmk.json", "agg_eval_all.json"];
+
+/// What the parts of one file have in common.
+#[derive(Debug)]
+pub(super) struct Origin {
+    pub(super) location: PathBuf,
+    /// Parts that name no run, and share this, are of one run.
+    pub(super) home: PathBuf,
+}
+
+pub(super) struct Found {
+    pub(super) part: Part,
+    pub(super) origin: Arc<Origin>,
+    /// The run that the row names, which holds nothing yet.
+    pub(super) run: Option<Box<NewRun>>,
+}
+
+#[derive(Default)]
+pub(super) struct Findings {
+    pub(super) parts: Vec<Found>,
+    pub(super) raw_runs: Vec<RawRun>,
+    /// Each with its folder.
+    pub(super) manifests: Vec<(PathBuf, Manifest)>,
+    pub(super) job_counts: Vec<(Date, JobCount)>,
+    pub(super) listings: Vec<Listing>,
+    pub(super) skipped: Vec<Skipped>,
+    read_already: FxHashSet<PathBuf>,
+    repeats: usize,
+    metric_names: FxHashSet<Arc<[String]>>,
+}
+
+impl Findings {
+    /// Grows with whatever is found.
+    pub(super) fn len(&self) -> usize {
+        let others = self.manifests.len() + self.job_counts.len() + self.listings.len() + self.skipped.len();
+        self.parts.len() + self.raw_runs.len() + self.repeats + others
+    }
+
+    pub(super) fn skip(&mut self, place: &str, reason: String) {
+        self.skipped.push(Skipped { place: place.to_owned(), reason });
+    }
+
+    pub(super) fn read_file(&mut self, file: &FoundFile) -> Checked<()> {
+        let name = file.name();
+        if !self.read_already.insert(file.location.clone()) {
+            self.repeats += 1;
+            return Ok(());
+        }
+        if name == Manifest::FILE_NAME {
+            if file.is_given {
+                return Err("only describes a sweep; give its folder".to_owned());
+            }
+            let manifest = Manifest::of_json(&text::read_json(&file.path)?)?;
+            self.manifests.push((file.location.parent().unwrap_or(Path::new("")).to_owned(), manifest));
+        } else if name == lm_eval::META {
+            for (row, samples) in lm_eval::rows_with_samples(file.path.parent().unwrap_or(Path::new("")))? {
+                let added = rows::eval_with_samples(&row, samples).map(|item| self.add(item, &origin(file, 1)));
+                added.unwrap_or_else(|reason| self.skip(&file.place, reason));
+            }
+        } else if name.ends_with(".journal") || is_records(&file.path) {
+            raw::check_has_summary(file)?;
+        } else if file.is_given || !(is_samples(name) || BULK_ENDINGS.iter().any(|ending| name.ends_with(ending))) {
+            self.read_rows(file)?;
+        }
+        Ok(())
+    }
+
+    fn read_rows(&mut self, file: &FoundFile) -> Checked<()> {
+        let text = text::read(&file.path)?;
+        let text = text::without_non_finite(&text);
+        let texts = text::rows(&text)?;
+        let (origin, is_lone) = (origin(file, texts.len()), texts.len() == 1);
+        let in_result_artifact = file.artifact().and_then(Path::file_name).is_some_and(|artifact| {
+            ["bmk_", "results_bmk"].iter().any(|prefix| artifact.to_string_lossy().starts_with(prefix))
+        });
+        let (mut strangers, mut has_results) = (Vec::new(), file.is_given || in_result_artifact);
+        for (index, row) in texts.into_iter().enumerate() {
+            let place = if is_lone { file.place.clone() } else { format!("{} row {}", file.place, index + 1) };
+            let row = row.and_then(|row| {
+                serde_json::from_str::<Map<String, Value>>(row.get()).map_err(|error| {
+                    match row.get().starts_with('{') {
+                        true => format!("cannot be parsed ({error})"),
+                        false => "is not a JSON object".to_owned(),
+                    }
+                })
+            });
+            let row = match row {
+                Ok(row) if raw::is_run(&row) => {
+                    self.raw_runs.push(RawRun::new(file, &origin.home, row.into()));
+                    continue;
+                }
+                Ok(row) => row,
+                Err(reason) => {
+                    strangers.push((place, reason));
+                    continue;
+                }
+            };
+            let Some(item) = rows::read(&row, &place) else {
+                strangers.push((place, "is no result: it has no `hw` or `hardware`".to_owned()));
+                continue;
+            };
+            has_results = true;
+            item.map(|item| self.add(item, &origin)).unwrap_or_else(|reason| self.skip(&place, reason));
+        }
+        // Folders hold much JSON that is no result, and is not worth a word.
+        strangers.into_iter().filter(|_| has_results).for_each(|(place, reason)| self.skip(&place, reason));
+        Ok(())
+    }
+
+    fn add(&mut self, item: Item, origin: &Arc<Origin>) {
+        match item {
+            Item::JobCount(date, count) => self.job_counts.push((date, count)),
+            Item::Listing(listing) => self.listings.push(listing),
+            Item::OfRun(mut part, run) => {
+                if let Part::Point(point) = &mut part {
+                    let names = &mut point.measurement.metrics.names;
+                    match self.metric_names.get(names) {
+                        Some(shared) => *names = Arc::clone(shared),
+                        None => _ = self.metric_names.insert(Arc::clone(names)),
+                    }
+                }
+                self.parts.push(Found { part, origin: Arc::clone(origin), run });
+            }
+        }
+    }
+}
+
+/// Artifacts that lie side by side are one run, and so are the lone rows under one path. A list of rows is its own.
+fn origin(file: &FoundFile, rows: usize) -> Arc<Origin> {
+    let home = match file.artifact().and_then(Path::parent) {
+        Some(folder) => folder,
+        None if rows > 1 && !COLLECTED_NAMES.contains(&file.name()) => &file.location,
+        None => &file.root,
+    };
+    Arc::new(Origin { location: file.location.clone(), home: home.to_owned() })
+}
+
+fn is_samples(name: &str) -> bool {
+    name.starts_with("sample") && name.ends_with(".jsonl")
+}
+
+fn is_records(path: &Path) -> bool {
+    let starts_so = |text: &[u8]| text.trim_ascii_start().starts_with(br#"{"metadata""#);
+    path.extension().is_some_and(|extension| extension == "jsonl")
+        && (path.ends_with(raw::RECORDS) || text::open(path).is_ok_and(|mut text| text.fill_buf().is_ok_and(starts_so)))
+}
