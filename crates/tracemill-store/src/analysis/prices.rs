@@ -16,7 +16,7 @@ const DATE: &str = "date";
 const HARDWARE: &str = "hardware";
 const POWER: [&str; 2] = ["tdp_w", "all_in_kw"];
 /// Columns for people, which hold no price.
-const REMARKS: [&str; 5] = ["", "note", "notes", "comment", "source"];
+const REMARKS: [&str; 8] = ["", "note", "notes", "comment", "comments", "remark", "remarks", "source"];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Prices {

@@ -55,7 +55,7 @@ impl Manifest {
         }
         match Self::deserialize(json) {
             Ok(manifest) if manifest.id.trim().is_empty() => Err("has no `id`; give the sweep one".to_owned()),
-            Ok(manifest) => Ok(manifest),
+            Ok(manifest) => Ok(Self { id: manifest.id.trim().to_owned(), ..manifest }),
             Err(error) => Err(format!("is not a sweep's manifest: {error}")),
         }
     }

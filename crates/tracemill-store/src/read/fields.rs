@@ -1,6 +1,7 @@
 //! The fields of a row, as scripts and people write them: `64`, `64.0` or `"64"`, and `true` or `"True"`.
 
 use jiff::civil::Date;
+use jiff::tz::Offset;
 use serde_json::{Map, Value};
 
 use crate::text::clipped;
@@ -61,9 +62,12 @@ impl<'a> Fields<'a> {
         })
     }
 
-    /// Also the day of a timestamp, as it is written.
+    /// Also the day of a timestamp, in UTC if it has an offset.
     pub(super) fn date(self, key: &str) -> Checked<Option<Date>> {
-        self.read(key, "a date such as 2026-06-11", |value| value.as_str()?.trim().get(..10)?.parse().ok())
+        self.read(key, "a date such as 2026-06-11", |value| {
+            let text = value.as_str()?.trim();
+            text.parse().map(|time| Offset::UTC.to_datetime(time).date()).ok().or_else(|| text.get(..10)?.parse().ok())
+        })
     }
 }
 

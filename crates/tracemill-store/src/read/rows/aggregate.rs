@@ -141,11 +141,13 @@ fn is_identity(key: &str) -> bool {
 
 fn is_rate_or_statistic(key: &str) -> bool {
     RATES.iter().any(|&(whole, per_gpu)| key == whole || key == per_gpu)
-        || key.split_once('_').is_some_and(|(stat, _)| STATS.contains(&stat))
+        || key.split_once('_').is_some_and(|(stat, _)| stat == "em" || STATS.contains(&stat))
 }
 
 fn is_figure(key: &str, value: &Value) -> bool {
-    let is_count_or_power = ["num_requests_", "joules_", "power_", "avg_"].iter().any(|start| key.starts_with(start));
+    let is_count_or_power = ["num_requests_", "allocated_", "kv_cache_", "joules_", "power_", "avg_", "total_"]
+        .iter()
+        .any(|start| key.starts_with(start));
     value.is_number()
         || is_rate_or_statistic(key)
         || (is_count_or_power && (value.is_boolean() || number(value).is_some()))
