@@ -144,7 +144,7 @@ impl<'a> Change<'a> {
 
     /// The recipes that deploy something else now, for rows that are the same as in the base.
     pub(crate) fn edited_recipes(&self) -> Vec<(&Entry, Located)> {
-        let mut edited = Vec::new();
+        let (mut edited, mut seen) = (Vec::new(), HashSet::new());
         let pairs = self.head.entries.iter().filter_map(|new| Some((self.base.entry(&new.key)?, new)));
         for (old, new) in pairs.filter(|(old, new)| old.own_fields() == new.own_fields()) {
             for (_, item) in new.items().filter(|(_, item)| old.items().any(|(_, old)| old.topology == item.topology)) {
@@ -154,7 +154,11 @@ impl<'a> Change<'a> {
                         recipe::load(catalog, new, &reference).ok()?.iter().map(Recipe::deployment).collect::<Vec<_>>(),
                     )
                 };
-                if deployments(&self.base).zip(deployments(self.head)).is_some_and(|(before, after)| before != after) {
+                if seen.insert((&new.key, reference.text.clone()))
+                    && deployments(&self.base)
+                        .zip(deployments(self.head))
+                        .is_some_and(|(before, after)| before != after)
+                {
                     edited.push((new, reference));
                 }
             }

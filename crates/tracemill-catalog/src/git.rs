@@ -64,6 +64,12 @@ impl Git {
         names.into_iter().find(|name| self.find_commit(name).is_some())
     }
 
+    /// The web address of the repository that pull requests go to, as far as the remotes tell.
+    pub(crate) fn web_address(&self) -> Option<String> {
+        let url = |remote: &str| self.line(&["remote", "get-url", remote]);
+        web_address(&url("upstream").or_else(|| url("origin"))?)
+    }
+
     pub(crate) fn current_branch(&self) -> Option<String> {
         self.line(&["symbolic-ref", "--quiet", "--short", "HEAD"])
     }
@@ -135,4 +141,29 @@ fn cannot_run(error: std::io::Error) -> Error {
 
 fn paths(output: &[u8]) -> impl Iterator<Item = String> {
     output.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(|path| String::from_utf8_lossy(path).into())
+}
+
+/// Without the user name or token that a remote's address may hold.
+fn web_address(remote: &str) -> Option<String> {
+    let (host, path) = match remote.split_once("://") {
+        Some(("https", rest)) => rest.split_once('/')?,
+        Some(("ssh", rest)) => {
+            rest.split_once('/').map(|(host, path)| (host.split(':').next().unwrap_or(host), path))?
+        }
+        Some(_) => return None,
+        None => remote.split_once(':').filter(|(host, _)| host.contains('@'))?,
+    };
+    let host = host.rsplit_once('@').map_or(host, |(_, host)| host);
+    Some(format!("https://{host}/{}", path.trim_matches('/').trim_end_matches(".git")))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn remotes_give_their_web_address() {
+        for remote in ["git@git.test:a/b.git", "ssh://git@git.test:22/a/b", "https://user:token@git.test/a/b.git/"] {
+            assert_eq!(super::web_address(remote).as_deref(), Some("https://git.test/a/b"), "{remote}");
+        }
+        assert_eq!([super::web_address("/srv/a/b.git"), super::web_address("file:///srv/b")], [None, None]);
+    }
 }

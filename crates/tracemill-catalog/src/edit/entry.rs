@@ -83,13 +83,14 @@ pub(super) fn reread(catalog: &Catalog, log: &Changelog, text: &str, entry_count
     )))
 }
 
-/// The link to a pull request, or the placeholder. With no repository set, it follows the changelog's latest link.
+/// The link to a pull request, or the placeholder. With no repository set, it follows the latest link or the remote.
 pub(super) fn link_to(catalog: &Catalog, log: &Changelog, pr: Option<u64>) -> Result<String, Error> {
     let links =
         log.entries.iter().rev().map(|entry| &entry.link.text).filter(|link| Link::of(link, None) != Link::Invalid);
     let like_latest = || links.into_iter().find_map(|link| link.rsplit_once('/')).map(|(start, _)| start.to_owned());
-    match (catalog.settings.repository.as_ref().map(|repository| format!("{repository}/pull")).or_else(like_latest), pr)
-    {
+    let pulls = |repository: String| format!("{repository}/pull");
+    let from_remote = || catalog.tree.git().web_address().map(pulls);
+    match (catalog.settings.repository.clone().map(pulls).or_else(like_latest).or_else(from_remote), pr) {
         (Some(start), Some(pr)) => Ok(format!("{start}/{pr}")),
         (Some(start), None) => Ok(format!("{start}/{PLACEHOLDER}")),
         (None, None) => Ok(PLACEHOLDER.to_owned()),

@@ -106,6 +106,16 @@ fn link_touches_only_the_placeholders_of_new_entries() {
     assert_refused(repo.open().link_changelog(7, None), "`PLACEHOLDER` is neither");
 }
 
+#[test]
+fn a_first_link_follows_the_remote() {
+    let repo = Repo::sample();
+    repo.write(LOG, entry("owl-*", "XXX"));
+    assert_refused(repo.open().link_changelog(7, None), "set `repository`");
+    repo.git(&["remote", "add", "origin", "git@git.test:acme/other.git"]);
+    repo.open().link_changelog(7, None).unwrap().apply().unwrap();
+    assert_eq!(repo.read(LOG), entry("owl-*", "https://git.test/acme/other/pull/7"));
+}
+
 /// Main and a branch, each with a change to the changelog. The branch is checked out.
 fn diverged(on_main: impl Fn(&Repo), on_branch: impl Fn(&Repo)) -> (Repo, String) {
     let repo = Repo::sample();
