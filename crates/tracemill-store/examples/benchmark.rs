@@ -33,7 +33,7 @@ fn main() -> Outcome<ExitCode> {
         let folder = tempfile::tempdir()?;
         let (rows, db) = (folder.path().join("rows.json"), folder.path().join("results.db"));
         write_rows(&rows, models)?;
-        let ingest = || Ok(Store::create(&db)?.ingest(read(std::slice::from_ref(&rows), &IngestOptions::default())?)?);
+        let ingest = || Store::create(&db)?.ingest(read(std::slice::from_ref(&rows), &IngestOptions::default())?);
         is_within_limits &= timed("ingest", INGEST_LIMIT, || Ok(format!("{} added", ingest()?.points.added)))?;
         is_within_limits &=
             timed("ingest again", INGEST_LIMIT, || Ok(format!("{} unchanged", ingest()?.points.unchanged)))?;
