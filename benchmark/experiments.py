@@ -104,8 +104,8 @@ def experiments(sizes: Sizes, real_traces: Path | None) -> dict[str, Experiment]
     def bare_streams(count: int) -> Fixed:
         return Fixed(count, count, sizes.chunk_tokens)
 
-    def volume(count: int, chunks: int) -> Experiment:
-        load = Replay(corpora.shrunk(sizes.traces, MANY_CHUNKS), sizes.endurance_lanes, requests=count, flags=unpaused)
+    def volume(lanes: int, count: int, chunks: int) -> Experiment:
+        load = Replay(corpora.shrunk(sizes.traces, MANY_CHUNKS), lanes, requests=count, flags=unpaused)
         return Experiment("tracemill", load, f"--gap-ms 1 --max-chunks {chunks}")
 
     found = {
@@ -124,9 +124,11 @@ def experiments(sizes: Sizes, real_traces: Path | None) -> dict[str, Experiment]
         "paced/vllm-rs": Experiment("vllm-rs", paced, STEADY_PACE),
         "crowd/tracemill": Experiment("tracemill", crowd, STEADY_PACE),
         "crowd/harness": Experiment("harness", crowd, STEADY_PACE, cache="warm"),
-        "volume/tenth": volume(sizes.volume_requests // 10, FEW_CHUNKS),
-        "volume/chunks": volume(sizes.volume_requests // 10, MANY_CHUNKS),
-        "volume/full": volume(sizes.volume_requests, FEW_CHUNKS),
+        "volume/tenth": volume(sizes.endurance_lanes, sizes.volume_requests // 10, FEW_CHUNKS),
+        "volume/full": volume(sizes.endurance_lanes, sizes.volume_requests, FEW_CHUNKS),
+        # What thousands of open requests hold varies by more than a few bytes for each chunk would add.
+        "volume/few-chunks": volume(256, sizes.volume_requests // 10, FEW_CHUNKS),
+        "volume/many-chunks": volume(256, sizes.volume_requests // 10, MANY_CHUNKS),
         # Chunks of four tokens keep the one thread of the server from saturating.
         "widest": Experiment(
             "tracemill",
@@ -137,7 +139,7 @@ def experiments(sizes: Sizes, real_traces: Path | None) -> dict[str, Experiment]
     }
     found["starved"] = replace(found["chunk/tracemill"], starved=True, once=True)
     if real_traces:
-        real = Replay(real_traces, sizes.crowd_lanes, sizes.short_seconds, flags="--warmup-requests-per-lane 10")
+        real = Replay(real_traces, sizes.crowd_lanes, sizes.short_seconds)
         found["real"] = Experiment("tracemill", real, STEADY_PACE)
     endurance = Replay(steady, sizes.endurance_lanes, sizes.endurance_seconds)
     found["endurance"] = Experiment("tracemill", endurance, STEADY_PACE, once=True)

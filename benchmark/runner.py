@@ -66,7 +66,8 @@ def measure(experiment: Experiment, work: Work, harness_workers: int) -> dict[st
 
 def figures(experiment: Experiment, used: usage.Usage, found: evidence.Evidence) -> dict[str, float]:
     first_ns, measured_ns = found.load[0].first_byte_ns, found.measured[0].first_byte_ns
-    last_ns = max(request.end_ns for request in found.load)
+    # A busy server can learn of a cancelled request after the client has gone.
+    last_ns = min(max(request.end_ns for request in found.load), used.end_ns)
     start_cpu, last_cpu, all_cpu = (used.cpu_at(at_ns) for at_ns in (first_ns, last_ns, used.end_ns))
     # The harness's shutdown costs seconds whatever the load, so it is not charged for its export. The others are.
     charged_cpu = (last_cpu if experiment.client == "harness" else all_cpu) - start_cpu
