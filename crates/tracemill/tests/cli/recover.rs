@@ -13,9 +13,9 @@ const SUMMARY: &str = "profile_export_aiperf.json";
 
 /// A folder with nothing but the journal of a small run in which every kind of thing happens.
 fn journal_only() -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = tempfile::tempdir().expect("there is a folder for temporary files");
     let journal = include_bytes!("../../../tracemill-measure/tests/fixtures/version-1.journal");
-    fs_err::write(folder.path().join("run.journal"), journal).unwrap();
+    fs_err::write(folder.path().join("run.journal"), journal).expect("there is room");
     folder
 }
 
@@ -24,7 +24,7 @@ fn recover(folder: &Path, flags: &[&str]) -> Ran {
 }
 
 fn demo() -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
+    let folder = tempfile::tempdir().expect("there is a folder for temporary files");
     let flags = ["demo", "--benchmark-duration", "2", "--output-artifact-dir"];
     run(tracemill().env("TZ", "<+0530>-5:30").args(flags).arg(folder.path())).expect_status(0);
     folder
