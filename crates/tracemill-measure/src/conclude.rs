@@ -41,7 +41,7 @@ fn conclude_in_pool(tally: Tally, dir: &Path) -> io::Result<Report> {
     let ((metrics, timeline), intervals) =
         rayon::join(|| summarise(&samples, &mut profiling, profiling_ns, info), || Intervals::of(&samples, bounds_ns));
 
-    let coverage = Coverage::of(&samples, bounds_ns.0, info, &stop);
+    let coverage = Coverage::of(&samples, bounds_ns.0, info, &stop, profiling.counts().sent);
     let client = ClientLag {
         send_lateness_ms: metrics.figures(SEND_LATENESS.tag).copied(),
         read_lag_ms: profiling.timing_errors.figures(),

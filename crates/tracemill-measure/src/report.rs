@@ -55,7 +55,7 @@ impl Report {
             Stop::Crashed => return format!("INCOMPLETE: the run died{phase}, and was rebuilt from its journal"),
             Stop::Interrupted => return format!("INTERRUPTED{phase}: the figures cover only the requests that ended"),
             Stop::Completed if self.requests.succeeded == 0 => return "FAILED: no request succeeded".to_owned(),
-            Stop::Completed if self.stalled() => return "FAILED: the server stalled before the end".to_owned(),
+            Stop::Completed if self.stalled() => return "FAILED: the responses stopped before the end".to_owned(),
             Stop::Completed if self.client_bound => "CLIENT-BOUND: the client's delays distort the figures".to_owned(),
             Stop::Completed if self.requests.failed > 0 => "COMPLETED with failed requests".to_owned(),
             Stop::Completed => "COMPLETED".to_owned(),

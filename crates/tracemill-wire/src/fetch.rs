@@ -9,7 +9,6 @@ use url::Url;
 use crate::Trust;
 use crate::endpoint::crypto_provider;
 
-const TIMEOUT: Duration = Duration::from_secs(30);
 const READ_BYTES: usize = 64 << 10;
 /// A pause after this many reads lets bytes queue up, so that a body sent in crumbs cannot keep a core busy.
 const READS_PER_PAUSE: u32 = 8;
@@ -100,9 +99,4 @@ impl Fetcher {
             other => FetchError::Broken(other.to_string()),
         }
     }
-}
-
-/// One request on a connection of its own.
-pub fn fetch(url: &Url, headers: &[(String, String)], trust: &Trust) -> Result<Page, String> {
-    Fetcher::new(url, trust, TIMEOUT).get(url, headers).map_err(|error| error.to_string())
 }

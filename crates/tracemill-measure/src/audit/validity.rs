@@ -18,19 +18,25 @@ pub struct Coverage {
     pub required_ratio: f64,
     pub ttft_ratio: f64,
     pub inter_token_latency_ratio: f64,
+    /// The limit on requests ended the run, and not the server.
+    #[serde(skip)]
+    ended_by_count: bool,
 }
 
 impl Coverage {
-    /// Only a long run that was not cut short is checked.
-    pub(crate) fn of(samples: &[Sample], start_ns: u64, info: &RunInfo, stop: &Stop) -> Option<Self> {
+    /// Only a long run that was not cut short is checked. Outside a scenario, it may end early at its request limit.
+    pub(crate) fn of(samples: &[Sample], start_ns: u64, info: &RunInfo, stop: &Stop, sent: u64) -> Option<Self> {
+        let ended_by_count = info.input_config["phases"][0]["requests"] == sent;
+        let is_checked = *stop == Stop::Completed && (info.scenario.is_some() || !ended_by_count);
         let ratio = |at_ns: fn(&Sample) -> Option<u64>| {
             let latest_ns = samples.iter().filter_map(at_ns).max().unwrap_or(0);
             (seconds(latest_ns.saturating_sub(start_ns)) / info.duration_seconds).min(1.0)
         };
-        (*stop == Stop::Completed && info.duration_seconds >= MIN_COVERED_SECONDS).then(|| Self {
+        (is_checked && info.duration_seconds >= MIN_COVERED_SECONDS).then(|| Self {
             phase_name: "profiling",
             expected_duration_seconds: info.duration_seconds,
             required_ratio: REQUIRED_COVERAGE,
+            ended_by_count,
             ttft_ratio: ratio(Sample::first_token_at_ns),
             inter_token_latency_ratio: ratio(|sample| sample.inter_token_ms().map(|_| sample.end_ns())),
         })
@@ -45,11 +51,13 @@ impl Coverage {
     }
 
     pub(crate) fn warning(&self) -> Option<Warning> {
-        let message = format!(
-            "No request succeeded after {:.0}% of the duration. Look in the server's log for a stall at that time.",
-            (self.best_ratio() * 100.0).floor()
-        );
-        self.falls_short().then(|| Warning::new("server_stalled", message))
+        let (code, advice) = match self.ended_by_count {
+            true => ("ended_by_count", "A scenario needs all of it, so leave out --request-count."),
+            false => ("server_stalled", "Look in the server's log for a stall at that time."),
+        };
+        let percent = (self.best_ratio() * 100.0).floor();
+        let message = format!("No request succeeded after {percent:.0}% of the duration. {advice}");
+        self.falls_short().then(|| Warning::new(code, message))
     }
 }
 
@@ -68,7 +76,7 @@ impl InvalidReason {
             Self::UnsafeOverride => "a locked setting was overridden",
             Self::ContextOverflowRateExceeded => "too many prompts did not fit",
             Self::RunCancelled => "the run was cut short",
-            Self::InsufficientProfileMetricCoverage => "the server stalled before the end",
+            Self::InsufficientProfileMetricCoverage => "the responses stopped before the end",
         }
     }
 }

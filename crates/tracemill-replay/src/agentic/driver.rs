@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use tracemill_measure::{Conclusion, Stop};
+use tracemill_measure::{Conclusion, Stop, Warning};
 use tracemill_schedule::{Abort, Action, Dispatch, End, Outcome, Phase, Scheduler, Stage, Status};
 use tracemill_scrape::Scraper;
 use tracemill_wire::{Clock, Failure, FailureKind, Response};
@@ -72,6 +72,13 @@ impl Driver<'_> {
             Ok((at, End::Aborted(abort))) => (at, Stop::Aborted { reason: run.explain(abort) }),
             Err(reason) => (run.driver.clock.now(), Stop::Aborted { reason }),
         };
+        if let conflicts @ 1.. = run.scheduler.order_conflicts() {
+            let message = format!(
+                "{conflicts} turns were sent ahead of their recorded order, because the streams of their trace waited for each \
+                 other; upstream would lose those lanes, so check the traces' times if the two must compare"
+            );
+            let _ = run.record(Event::Warned(Warning::new("order_conflicts", message)));
+        }
         let branch_stats = serde_json::to_value(run.scheduler.branch_stats()).unwrap_or_default();
         Conclusion { end_ns: end.as_nanos() as u64, stop, branch_stats }
     }

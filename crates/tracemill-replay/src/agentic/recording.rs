@@ -26,6 +26,7 @@ const EXHAUSTION_TEXTS: [&str; 2] = ["Too many open files", "Cannot assign reque
 pub(super) enum Event {
     PhaseStarted(Phase, Duration),
     Sent(Dispatch),
+    Warned(Warning),
     Ended { dispatch: Dispatch, body_bytes: u64, response: Box<Response>, outcome: Outcome },
 }
 
@@ -101,6 +102,7 @@ impl<'a> Recording<'a> {
     fn handle(&mut self, event: Event) -> io::Result<()> {
         match event {
             Event::PhaseStarted(phase, at) => self.recorder.phase_started(measured_phase(phase), at.as_nanos() as u64),
+            Event::Warned(warning) => self.recorder.warn(warning),
             Event::Sent(dispatch) => {
                 let request = self.describe(&dispatch);
                 self.recorder.sent(&request)?;

@@ -1,10 +1,13 @@
 //! What a server says of its models.
 
+use std::time::Duration;
+
 use serde_json::Value;
-use tracemill_wire::fetch;
+use tracemill_wire::Fetcher;
 
 use crate::target::{Server, Target};
 
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// The `Server` header of `tracemill sim`.
 const SIMULATOR: &str = "tracemill-sim";
 /// vLLM and SGLang, Dynamo, and gateways.
@@ -36,7 +39,8 @@ impl Listing {
     pub(super) fn fetch(target: &Target, server: &Server) -> Self {
         let path = server.url.path();
         let base = path.strip_suffix("/chat/completions").or(path.strip_suffix("/completions")).unwrap_or("/v1");
-        let get = |path: &str| fetch(&server.at_root(path), &server.headers, &target.trust).ok();
+        let fetcher = Fetcher::new(&server.url, &target.trust, TIMEOUT);
+        let get = |path: &str| fetcher.get(&server.at_root(path), &server.headers).ok();
         let Some(page) = get(&format!("{base}/models")) else { return Self::default() };
         let json = |body: &[u8]| serde_json::from_slice::<Value>(body).unwrap_or_default();
         let mut models = parse(&json(&page.body));

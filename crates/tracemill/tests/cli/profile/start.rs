@@ -113,6 +113,7 @@ fn preflight_warns_of_each_doubt_and_its_probes_stay_out_of_the_results() {
     }
     let outcome = Rig::new(fast_server()).run("--request-count 5").expect_status(0);
     assert!(!outcome.ran.stderr.contains("warning"), "{}", outcome.ran.stderr);
+    assert!(!outcome.warning_codes().contains(&"server_stalled".to_owned()), "the request count ended the run");
     let scraped = read_json(outcome.artifact("server_metrics_export.json"));
     let generated = |phase: &str| scraped[phase]["vllm:generation_tokens"]["series"][0]["stats"]["total"].as_f64();
     let recorded =
