@@ -24,4 +24,5 @@ pub use flags::Flags;
 pub use prepare::Replay;
 pub use run::Ending;
 pub use settings::Settings;
+pub use variables::chain_detection;
 pub use watch::{Live, Watcher};

@@ -95,6 +95,11 @@ impl Variables {
     }
 }
 
+/// The thresholds of chain detection that a replay would use.
+pub fn chain_detection(variable: &dyn Fn(&str) -> Option<String>) -> Result<Detection, Error> {
+    Reader(variable).detection()
+}
+
 fn texts(list: &str) -> Result<Vec<String>, String> {
     let texts: Vec<String> = match list.trim_start().starts_with('[') {
         true => serde_json::from_str(list).map_err(|error| format!("expected a JSON list of texts ({error})"))?,

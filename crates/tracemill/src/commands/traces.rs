@@ -139,7 +139,9 @@ impl Input {
         let loading = Loading::new();
         let notify = |notice| loading.show(notice);
         let filter = Filter { max_context, max_traces: self.num_dataset_entries };
-        Ok(corpus::load(&self.files(&notify)?, &Options::default(), filter, &notify)?)
+        let options =
+            Options { detection: tracemill_replay::agentic::chain_detection(&variable)?, ..Options::default() };
+        Ok(corpus::load(&self.files(&notify)?, &options, filter, &notify)?)
     }
 }
 

@@ -31,6 +31,14 @@ fn streams_prints_the_reference_format() {
 }
 
 #[test]
+fn streams_follows_the_variables_of_chain_detection() {
+    let mut command = tracemill();
+    command.current_dir(fixture("traces")).args(["traces", "streams", "made_workers.json", "--json"]);
+    let printed = json(run(command.env("AIPERF_DATASET_WEKA_SPLIT_FLATTENED_AGENTS", "false")));
+    assert_eq!(printed["streams"].as_array().unwrap().len(), 1);
+}
+
+#[test]
 fn streams_shows_one_trace_of_a_corpus_as_a_table() {
     let expected = "\
 stream                       models  starts                      joins   turns  first prompt  longest prompt  output
