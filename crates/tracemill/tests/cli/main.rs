@@ -1,5 +1,7 @@
 //! Tests of the real binary, one module per command.
 
+#![allow(clippy::unwrap_used, reason = "the helpers of tests may panic too")]
+
 mod aggregate;
 mod bench;
 mod catalog;
