@@ -351,7 +351,8 @@ fn doubts_about_the_server_become_warnings() {
 #[test]
 fn prompts_that_an_earlier_run_left_in_the_cache_get_a_warning() {
     let rig = Rig::new(Config { timing: Config::default().timing, ..config() });
-    let flags = "--random-input-len 640 --random-prefix-len 128 --random-output-len 2 --num-warmups 1";
+    // One token, since an engine that is held up sends two in one chunk, which is another warning.
+    let flags = "--random-input-len 640 --random-prefix-len 128 --random-output-len 1 --num-warmups 1";
     let runs = [0, 0, 1].map(|seed| rig.bench(&format!("{flags} --seed {seed}"), 0).0);
     assert_eq!(runs.each_ref().map(warnings), [vec![], vec!["prefix_cache_hits"], vec![]]);
     assert!(number(&runs[0]["tracemill"]["tokens"]["cached_by_server"]) >= 20.0 * 128.0);
