@@ -78,6 +78,13 @@ keys: 2  jobs: 10  GPU-hours: 120 (agentic measuring time only)
 }
 
 #[test]
+fn a_huge_cell_is_cut() {
+    let checkout = Checkout::new();
+    checkout.replace(MASTER, "runner: h200", &format!("runner: {}", "h".repeat(70_000)));
+    assert!(checkout.run("plan full-sweep").expect_status(0).stdout.lines().all(|line| line.len() < 300));
+}
+
+#[test]
 fn plan_takes_upstreams_flags() {
     let checkout = Checkout::new();
     let concurrencies = |flags: &str| -> Value {

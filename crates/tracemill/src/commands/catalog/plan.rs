@@ -246,7 +246,11 @@ fn table(lines: &[Line]) -> String {
         ]
     });
     let shown = |row: [String; 8]| {
-        row.into_iter().enumerate().filter(|(column, _)| has_nodes || *column != 4).map(|(_, cell)| cell).collect()
+        row.into_iter()
+            .enumerate()
+            .filter(|(column, _)| has_nodes || *column != 4)
+            .map(|(_, cell)| fitted(&cell))
+            .collect()
     };
     let rows: Vec<Vec<String>> = std::iter::once(header).chain(cells).map(shown).collect();
     let aligned = terminal::table(&rows, usize::MAX);
@@ -263,4 +267,11 @@ fn table(lines: &[Line]) -> String {
         text += &format!("  GPU-hours: {hours:.0} (agentic measuring time only)");
     }
     text
+}
+
+/// A cell on one line, cut where it would push the other columns out of sight. `--json` has it whole.
+fn fitted(cell: &str) -> String {
+    const CHARS_MAX: usize = 200;
+    let start: String = cell.chars().take(CHARS_MAX).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    if cell.chars().nth(CHARS_MAX).is_some() { start + "..." } else { start }
 }
