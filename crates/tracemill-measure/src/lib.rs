@@ -34,8 +34,8 @@ pub use audit::{
 };
 pub use figures::{Figures, Stat};
 pub use folder::RunFile;
-pub use merge::{MAX_TASKS, task_folder};
 pub use journaled::{RequestFigures, visit_journal};
+pub use merge::{MAX_TASKS, task_folder};
 pub use metrics::{Metrics, check_goodput_tag};
 pub use progress::Progress;
 pub use record::{ClientCounts, Ending, ErrorDetails, Exchange, Phase, Request, SourceKind, Usage};

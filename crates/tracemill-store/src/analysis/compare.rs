@@ -136,7 +136,7 @@ fn key(point: &Point, across: &[Difference]) -> (Deployment, Workload, u32, bool
 fn metrics(a: &Point, b: &Point, options: &CompareOptions) -> Vec<String> {
     let is_shared = |metric: &String| a.metrics.get(metric).and(b.metrics.get(metric)).is_some();
     if !options.metrics.is_empty() {
-        return options.metrics.iter().cloned().filter(is_shared).collect();
+        return options.metrics.iter().filter(|metric| is_shared(metric)).cloned().collect();
     }
     let throughput = [Y::ThroughputPerGpu, Y::Throughput].map(|y| y.metric(Tokens::Total).to_owned());
     let latencies = [X::Interactivity, X::Ttft, X::Latency].map(|x| x.metric(Axes::usual(a.workload).stat));

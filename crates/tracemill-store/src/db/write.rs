@@ -46,8 +46,8 @@ impl<'a> Writer<'a> {
     pub(super) fn point(&mut self, run: i64, id: Id, mut new: NewPoint) -> Result<Written> {
         let mut detail = new.detail.take().map(|detail| pack(&detail));
         let sql = "SELECT key, job, provenance, detail FROM points JOIN point_pages ON point = key WHERE id = ?";
-        let page: Option<(i64, Option<String>, String, Option<Vec<u8>>)> =
-            self.db.prepare_cached(sql)?.query_row([id.0], |row| row.try_into()).optional()?;
+        type Page = (i64, Option<String>, String, Option<Vec<u8>>);
+        let page: Option<Page> = self.db.prepare_cached(sql)?.query_row([id.0], |row| row.try_into()).optional()?;
         let Some((key, job, provenance, stored_detail)) = page else {
             self.put_point(None, run, id, &new, detail)?;
             return Ok(Written::Added);
