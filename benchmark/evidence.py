@@ -1,5 +1,6 @@
 """Checks what a client reported against the server's log, and finds the requests of the load in that log."""
 
+import itertools
 import json
 import math
 import re
@@ -19,8 +20,6 @@ METRICS = [
     for key in (b"time_to_first_token", b"request_latency", b"output_sequence_length")
 ]
 PERCENTILES = (50, 90, 99)
-# What tracemill sends before the load, to check the server.
-PROBES = 2
 
 
 @dataclass
@@ -72,7 +71,9 @@ def of_replay(client: Client, load: Replay, folder: Path, served: list[Served]) 
     require(bool(measured), "no request was measured")
     require(load.requests in (None, len(measured)), f"{len(measured)} of {load.requests} requests were recorded")
 
-    sent = served[PROBES if client == "tracemill" else 0 :]
+    # The probes with which tracemill checks the server come first, and have no record.
+    recorded = {record.request_id for record in records}
+    sent = list(itertools.dropwhile(lambda request: request.request_id not in recorded, served))
     # A timed run cancels what is open at its end. The server may have finished some of that.
     require(not load.requests or len(sent) == len(records), f"{len(sent)} requests left {len(records)} records")
     warmup = len(records) - len(measured)
