@@ -139,7 +139,8 @@ fn the_inferencex_command_sends_upstreams_requests() {
         "model": "sim", "prompt": warmup[0]["body"]["prompt"], "temperature": 0.0, "best_of": 1, "max_tokens": 102,
         "logprobs": null, "stream": true, "stream_options": {"include_usage": true}, "ignore_eos": true,
     });
-    assert!(warmup.iter().all(|request| request["body"].to_string() == expected.to_string()), "{}", warmup[0]);
+    assert!(warmup.iter().all(|request| request["body"] == expected), "{}", warmup[0]);
+    assert_eq!(keys(&warmup[0]["body"]), keys(&expected));
     assert!(warmup.iter().all(|request| number(&request["end_ns"]) <= number(&measured[0]["arrival_ns"])));
 
     let mut stated: Vec<_> = numbers(&result["input_lens"]).into_iter().zip(numbers(&result["output_lens"])).collect();
