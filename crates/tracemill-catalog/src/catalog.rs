@@ -40,6 +40,7 @@ struct Named {
     changelog: Option<String>,
 }
 
+/// Remembers what it has read, so it is opened again after an edit.
 pub struct Catalog {
     pub(crate) tree: Tree,
     pub(crate) layout: Layout,

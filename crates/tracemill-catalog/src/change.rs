@@ -139,7 +139,14 @@ impl<'a> Change<'a> {
             let rest = if variants.is_empty() { whole_file() } else { shared };
             Some(variants.into_iter().map(|variant| variant.node).chain(rest).collect())
         };
-        meaning(&self.base) != meaning(self.head)
+        let shared_block = recipe::shared_block_path(self.head.layout, kind, entry.multinode);
+        (self.changes_file(&shared_block) || self.changes_recipe_file(entry, reference))
+            && meaning(&self.base) != meaning(self.head)
+    }
+
+    fn changes_recipe_file(&self, entry: &Entry, reference: &Located) -> bool {
+        let paths = [&self.base, self.head].map(|catalog| recipe::file_of(catalog, entry, reference).ok());
+        paths.iter().flatten().any(|path| self.changes_file(path))
     }
 
     /// The recipes that deploy something else now, for rows that are the same as in the base.
@@ -148,7 +155,11 @@ impl<'a> Change<'a> {
         let pairs = self.head.entries.iter().filter_map(|new| Some((self.base.entry(&new.key)?, new)));
         for (old, new) in pairs.filter(|(old, new)| old.own_fields() == new.own_fields()) {
             for (_, item) in new.items().filter(|(_, item)| old.items().any(|(_, old)| old.topology == item.topology)) {
-                let Some(reference) = item.setting("CONFIG_FILE") else { continue };
+                let Some(reference) =
+                    item.setting("CONFIG_FILE").filter(|reference| self.changes_recipe_file(new, reference))
+                else {
+                    continue;
+                };
                 let deployments = |catalog: &Catalog| {
                     Some(
                         recipe::load(catalog, new, &reference).ok()?.iter().map(Recipe::deployment).collect::<Vec<_>>(),

@@ -23,18 +23,26 @@ pub(crate) struct Tree {
     overlay_documents: Documents,
     /// Shared with the trees laid over this one, so that a file is parsed once however many revisions have it.
     disk_documents: Rc<Documents>,
+    /// Hundreds of items ask for the same few scripts and recipes.
+    is_on_disk: Rc<RefCell<HashMap<String, bool>>>,
 }
 
 type Documents = RefCell<HashMap<String, Option<Rc<Document>>>>;
 
 impl Tree {
     pub(crate) fn on_disk(root: PathBuf) -> Self {
-        Self { root, overlay: Overlay::new(), overlay_documents: Documents::default(), disk_documents: Rc::default() }
+        Self {
+            root,
+            overlay: Overlay::new(),
+            overlay_documents: Documents::default(),
+            disk_documents: Rc::default(),
+            is_on_disk: Rc::default(),
+        }
     }
 
     pub(crate) fn overlaid(&self, overlay: Overlay) -> Self {
-        let disk_documents = Rc::clone(&self.disk_documents);
-        Self { root: self.root.clone(), overlay, overlay_documents: Documents::default(), disk_documents }
+        let (disk_documents, is_on_disk) = (Rc::clone(&self.disk_documents), Rc::clone(&self.is_on_disk));
+        Self { root: self.root.clone(), overlay, overlay_documents: Documents::default(), disk_documents, is_on_disk }
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -56,7 +64,10 @@ impl Tree {
     pub(crate) fn exists(&self, path: &str) -> bool {
         match self.overlay.get(path) {
             Some(content) => content.is_some(),
-            None => self.root.join(path).metadata().is_ok_and(|metadata| !metadata.is_dir()),
+            None => {
+                let is_file = || self.root.join(path).metadata().is_ok_and(|metadata| !metadata.is_dir());
+                *self.is_on_disk.borrow_mut().entry(path.to_owned()).or_insert_with(is_file)
+            }
         }
     }
 

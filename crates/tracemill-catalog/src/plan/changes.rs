@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use super::evals::{self, Evals};
 use super::expand::{self, Filter};
+use super::json::Object;
 use super::point::Point;
-use super::row::{Object, Style, row};
+use super::row::{Style, row};
 use super::{append_only, fingerprint, json, matrix};
 use crate::catalog::Catalog;
 use crate::changelog::{self, LogEntry};
@@ -64,7 +65,7 @@ impl ChangePlan {
             };
             let row = row(point, Style { layout: self.layout, evals_were_chosen: false, with_defaults: true });
             match bucket {
-                Value::Array(rows) => rows.push(row),
+                Value::Array(rows) => rows.push(json!(row)),
                 _ => *bucket = json!([row]),
             }
         }
@@ -103,21 +104,23 @@ impl Catalog {
         let base_catalog = entries.iter().any(|entry| entry.append_only).then(|| self.at_commit(&base)).transpose()?;
         let (points, mut warnings) = plan_entries(self, base_catalog.as_ref().unwrap_or(self), &entries, options)?;
         warnings.extend(added.defects.into_iter().map(|defect| defect.fault));
-        let entries: Value = added.entries.iter().map(describe).collect();
+        let entries: Vec<Object> = added.entries.iter().map(describe).collect();
         let metadata = json!({"base_ref": base_ref, "head_ref": head_name, "entries": entries});
         Ok(ChangePlan { points, warnings, layout: self.layout, metadata })
     }
 }
 
-fn describe(entry: &LogEntry) -> Object {
+fn describe(entry: &LogEntry) -> Object<'_> {
     let mut object = Object::default();
-    object.set("config-keys", entry.keys.iter().map(|key| key.text.as_str()).collect::<Value>());
-    object.set("description", &entry.description[..]).set("pr-link", entry.link.text.as_str());
+    object.set("config-keys", entry.keys.iter().map(|key| key.text.as_str()).collect::<Vec<_>>());
+    object
+        .set("description", entry.description.iter().map(String::as_str).collect::<Vec<_>>())
+        .set("pr-link", entry.link.text.as_str());
     object.set("evals-only", entry.evals_only).set("all-evals", entry.all_evals).set("append-only", entry.append_only);
     object.set_flag("no-evals", entry.no_evals, false).set_flag("retired", entry.retired, false);
     object.set_some("eval-min-prefill-ep", entry.eval_min_prefill_ep);
     let scenario_types =
-        entry.scenario_types.as_ref().map(|kinds| kinds.iter().map(|kind| kind.name()).collect::<Value>());
+        entry.scenario_types.as_ref().map(|kinds| kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>());
     object.set_some("scenario-type", scenario_types);
     object
 }

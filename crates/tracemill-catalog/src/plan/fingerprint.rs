@@ -43,7 +43,8 @@ impl Catalog {
 
 /// For a throughput point. Only an `srt-recipe` is hashed by its content; any other recipe counts by its path.
 pub(super) fn fingerprint(catalog: &Catalog, point: &Point) -> Result<String, Error> {
-    let mut identity = row(point, Style { layout: catalog.layout, evals_were_chosen: false, with_defaults: false });
+    let mut identity =
+        json!(row(point, Style { layout: catalog.layout, evals_were_chosen: false, with_defaults: false }));
     if let Value::Object(fields) = &mut identity {
         fields.retain(|name, _| !["conc", "exp-name", "recipe-fingerprint"].contains(&name.as_str()));
     }

@@ -1,7 +1,6 @@
 //! A point as a row of InferenceX's matrix. Which fields a row has is part of the format, quirks included.
 
-use serde_json::{Map, Value};
-
+use super::json::Object;
 use super::point::{EvalConcurrency, Point, Workload};
 use crate::layout::Layout;
 use crate::master::{Component, ScenarioType};
@@ -16,35 +15,10 @@ pub(super) struct Style {
     pub with_defaults: bool,
 }
 
-#[derive(Default)]
-pub(super) struct Object(Map<String, Value>);
-
-impl Object {
-    pub(super) fn set(&mut self, name: &str, value: impl Into<Value>) -> &mut Self {
-        self.0.insert(name.to_owned(), value.into());
-        self
-    }
-
-    pub(super) fn set_some(&mut self, name: &str, value: Option<impl Into<Value>>) -> &mut Self {
-        if let Some(value) = value { self.set(name, value) } else { self }
-    }
-
-    /// A flag that is left out when false, unless `always`.
-    pub(super) fn set_flag(&mut self, name: &str, flag: bool, always: bool) -> &mut Self {
-        self.set_some(name, (flag || always).then_some(flag))
-    }
-}
-
-impl From<Object> for Value {
-    fn from(object: Object) -> Self {
-        Self::Object(object.0)
-    }
-}
-
-pub(super) fn row(point: &Point, style: Style) -> Value {
+pub(super) fn row(point: &Point, style: Style) -> Object<'_> {
     let setup = &*point.setup;
     let (is_fixed, is_multinode) = (setup.workload.lengths().is_some(), setup.topology.is_multinode());
-    let mut row = Object(Map::with_capacity(28));
+    let mut row = Object::default();
     row.set("image", &*setup.image).set("model", &*setup.model).set("model-prefix", &*setup.model_prefix);
     row.set("precision", &*setup.precision).set("framework", &*setup.framework).set("runner", &*setup.runner);
     match &setup.topology {
@@ -88,24 +62,25 @@ pub(super) fn row(point: &Point, style: Style) -> Value {
         row.set("eval-framework", eval.suite.framework).set("eval-suite", eval.suite.name);
     }
     row.set_some("recipe-fingerprint", point.fingerprint.as_deref());
-    row.into()
+    row
 }
 
-fn set_degrees<'a>(object: &'a mut Object, degrees: &Parallelism) -> &'a mut Object {
+fn set_degrees<'a, 'b>(object: &'a mut Object<'b>, degrees: &Parallelism) -> &'a mut Object<'b> {
     object.set("tp", degrees.tp).set("pp", degrees.pp).set("dcp-size", degrees.dcp).set("pcp-size", degrees.pcp);
     object.set("ep", degrees.ep).set("dp-attn", degrees.dp_attention);
     object.set_some("dwdp-size", degrees.dwdp).set_some("gpus-per-worker", degrees.stated_gpus)
 }
 
-fn pool(pool: &Pool, style: Style) -> Object {
-    let mut object = Object(Map::with_capacity(8));
+fn pool(pool: &Pool, style: Style) -> Object<'_> {
+    let mut object = Object::default();
     set_degrees(object.set("num-worker", pool.workers), &pool.parallelism)
         .set_some("hardware", pool.hardware.as_deref());
-    object.set_some("additional-settings", pool.settings.clone().or_else(|| style.with_defaults.then(Vec::new)));
+    let settings = pool.settings.as_ref().map(|settings| settings.iter().map(String::as_str).collect());
+    object.set_some("additional-settings", settings.or_else(|| style.with_defaults.then(Vec::new)));
     object
 }
 
-fn component(component: &Component) -> Object {
+fn component(component: &Component) -> Object<'_> {
     let mut object = Object::default();
     object.set("name", &*component.name).set_some("version", component.version.as_deref());
     object

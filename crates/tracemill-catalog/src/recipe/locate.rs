@@ -110,13 +110,17 @@ pub(crate) fn load(catalog: &Catalog, entry: &Entry, reference: &Located) -> Res
 
 /// The block that the later layout merges under every recipe of a workload, where the checkout has one.
 pub(crate) fn shared_block(catalog: &Catalog, kind: ScenarioType, multinode: bool) -> Option<Rc<Document>> {
+    (catalog.layout == Layout::Later)
+        .then(|| catalog.tree.document(&shared_block_path(catalog.layout, kind, multinode)))?
+}
+
+pub(crate) fn shared_block_path(layout: Layout, kind: ScenarioType, multinode: bool) -> String {
     let name = match (kind, multinode) {
         (ScenarioType::Agentic, _) => "agentic",
         (ScenarioType::Fixed, true) => "fixed-sequence-multi",
         (ScenarioType::Fixed, false) => "fixed-sequence-single",
     };
-    let path = catalog.layout.path(&format!("configs/srt-recipes/{name}.yaml"));
-    if catalog.layout == Layout::Later { catalog.tree.document(&path) } else { None }
+    layout.path(&format!("configs/srt-recipes/{name}.yaml"))
 }
 
 /// Of an item's variants, those that serve one concurrency. A single-node bundle holds variants for many points.

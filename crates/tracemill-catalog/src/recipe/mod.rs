@@ -4,6 +4,6 @@ mod bundle;
 mod locate;
 mod view;
 
-pub(crate) use locate::{Missing, file_of, load, shared_block, variants_for};
+pub(crate) use locate::{Missing, file_of, load, shared_block, shared_block_path, variants_for};
 pub use view::Recipe;
 pub(crate) use view::{BOUND_FIELDS, Role};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::source::{Place, Source};
-use crate::yaml::{self, Node};
+use crate::yaml::{self, Field, Node};
 
 /// What the later layout takes from the master, and refuses in a recipe.
 pub(crate) const BOUND_FIELDS: [[&str; 2]; 5] =
@@ -78,7 +78,9 @@ impl Recipe {
     /// `roles.ROLE.NAME` in the second schema, else `resources.ROLE_NAME`.
     fn resource(&self, role: Role, name: &str) -> Option<&Node> {
         let role = role.short_name();
-        self.node.at(&["roles", role, name]).or_else(|| self.node.at(&["resources", &format!("{role}_{name}")]))
+        let is_named = |field: &&Field| field.name.split_once('_') == Some((role, name)) && !field.node.is_null();
+        let first_schema = || Some(&self.node.get("resources")?.fields().iter().find(is_named)?.node);
+        self.node.at(&["roles", role, name]).or_else(first_schema)
     }
 
     pub(crate) fn nodes(&self, role: Role) -> Option<&Node> {

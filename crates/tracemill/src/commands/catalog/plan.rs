@@ -1,5 +1,6 @@
 //! `tracemill plan`.
 
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -217,7 +218,8 @@ fn print(points: &[Point], warnings: &[Fault], json: Option<String>) -> Outcome 
         terminal::note("no point is selected");
     }
     match json {
-        Some(json) => terminal::print(&json)?,
+        // Escaped already, so it needs no second pass for control characters.
+        Some(json) => writeln!(std::io::stdout().lock(), "{json}")?,
         None if points.is_empty() => {}
         None => terminal::print(&table(&summarise(points)))?,
     }
