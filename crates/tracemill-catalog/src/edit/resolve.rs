@@ -4,7 +4,7 @@ use super::entry::{appended, link_to, require_readable, reread};
 use super::link::{foreign_link, with_link};
 use super::transaction::Edit;
 use crate::catalog::Catalog;
-use crate::changelog::{Changelog, Comparison, Link, LogEntry, change_faults};
+use crate::changelog::{Changelog, Comparison, Link, LogEntry, change_faults, file_faults};
 use crate::fault::{Error, Fault};
 use crate::source::Source;
 
@@ -49,7 +49,10 @@ impl Catalog {
             )));
         }
         let result = reread(self, &main, &text, main.entries.len() + edit.logged.len())?;
-        Error::unless_empty(change_faults(&main, &result, self.settings.repository.as_deref()))?;
+        let of_the_file =
+            file_faults(&result).into_iter().chain(result.defects.iter().map(|defect| defect.fault.clone()));
+        let in_new_entries = of_the_file.filter(|fault| fault.place.line > main.source.line_count());
+        Error::unless_empty(in_new_entries.chain(change_faults(&main, &result, self.settings.repository.as_deref())))?;
         edit.write(&main.source, &text);
         edit.notes.push(format!("run `git add {path}` to accept the result"));
         Ok(edit)

@@ -157,5 +157,6 @@ fn resolve_replays_a_correction_and_loses_nothing() {
     let resolve = |(repo, _): (Repo, String)| repo.open().resolve_changelog(Some(7), None);
     assert_refused(resolve(diverged(|repo| repo.replace(LOG, "pull/2", "pull/23"), correct)), "in another way");
     assert_refused(resolve(diverged(append, |repo| repo.append(LOG, &entry("owl-*", "XXX")))), "none remains");
+    assert_refused(resolve(diverged(append, |repo| repo.append(LOG, &entry("'a\tb'", "XXX")))), "holds a tab");
     assert_refused(resolve(diverged(append, |repo| repo.replace(LOG, "Add Owl", "Add Owls"))), "cannot be replayed");
 }
