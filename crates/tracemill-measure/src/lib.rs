@@ -25,12 +25,12 @@ mod sample;
 pub mod stats;
 mod tally;
 mod text;
-mod varint;
+pub mod varint;
 
 pub use atomic::write_atomic;
 pub use audit::{
     CacheAudit, ClientLag, CountedBy, Coverage, Interval, Intervals, InvalidReason, PlayLoss, TokenAudit, Validity,
-    Window,
+    Window, client_bound,
 };
 pub use figures::{Figures, Stat};
 pub use folder::RunFile;

@@ -2,6 +2,8 @@
 //!
 //! Most values are counts that grow a little, so a change usually takes two bytes. Nothing is rounded.
 
+use tracemill_measure::varint;
+
 /// The value of a series that a page does not have.
 pub(crate) const ABSENT: f64 = f64::NAN;
 
@@ -13,41 +15,21 @@ const CODE_STEP: u64 = 2;
 /// Whole numbers up to this size, and their differences, are exact as floats.
 const MAX_WHOLE: f64 = (1u64 << 52) as f64;
 
-pub(crate) fn put_number(bytes: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
-}
-
-pub(crate) fn take_number(bytes: &mut &[u8]) -> Option<u64> {
-    let mut number = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
-}
-
 pub(crate) fn put_value(bytes: &mut Vec<u8>, old: f64, new: f64) {
     let is_whole = |value: f64| value.abs() <= MAX_WHOLE && value as i64 as f64 == value;
     if new.is_nan() {
-        put_number(bytes, CODE_ABSENT);
+        varint::put(CODE_ABSENT, bytes);
     } else if is_whole(old) && is_whole(new) {
         let step = new as i64 - old as i64;
-        put_number(bytes, CODE_STEP + (step << 1 ^ step >> 63) as u64);
+        varint::put(CODE_STEP + (step << 1 ^ step >> 63) as u64, bytes);
     } else {
-        put_number(bytes, CODE_FLOAT);
+        varint::put(CODE_FLOAT, bytes);
         bytes.extend(new.to_le_bytes());
     }
 }
 
 pub(crate) fn take_value(bytes: &mut &[u8], old: f64) -> Option<f64> {
-    Some(match take_number(bytes)? {
+    Some(match varint::take(bytes)? {
         CODE_ABSENT => ABSENT,
         CODE_FLOAT => f64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?),
         code => old + (((code - CODE_STEP) >> 1) as i64 ^ -((code & 1) as i64)) as f64,

@@ -1,6 +1,7 @@
 //! Numbers the lines of one endpoint's pages, and finds what changed from one page to the next.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use tracemill_measure::varint;
 
 use crate::delta::{self, ABSENT};
 use crate::journal::{Column, Family, Kind, Part, Scrape};
@@ -65,7 +66,7 @@ impl Registry {
         let mut last_changed = 0;
         for (column, (&old, &new)) in self.previous.iter().zip(&current).enumerate() {
             if old.to_bits() != new.to_bits() {
-                delta::put_number(&mut scrape.changes, (column - last_changed) as u64);
+                varint::put((column - last_changed) as u64, &mut scrape.changes);
                 delta::put_value(&mut scrape.changes, old, new);
                 last_changed = column;
             }

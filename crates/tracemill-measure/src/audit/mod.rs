@@ -9,7 +9,7 @@ mod validity;
 mod window;
 
 pub use cache::{CacheAudit, PlayLoss};
-pub use client::ClientLag;
+pub use client::{ClientLag, client_bound};
 pub(crate) use doubts::{failed_requests, warmup_failures};
 pub use intervals::{Interval, Intervals};
 pub use tokens::{CountedBy, TokenAudit};

@@ -3,15 +3,13 @@
 use serde::Serialize;
 use tracemill_measure::Warning;
 
-use super::distribution::{Distribution, Summary};
+use super::distribution::Summary;
 use super::tally::{Success, Tally};
 
 /// A difference of this share of a figure is worth a warning.
 const TOLERANCE: f64 = 0.05;
 /// The tokens that a server may add to a prompt: a start token, or a chat template with its system prompt.
 const ADDED_TOKENS: [u64; 2] = [2, 128];
-/// Percentiles of the client's delays, and the milliseconds below which they are the noise of a busy machine.
-const LAG_FLOORS: [(f64, f64); 2] = [(90.0, 25.0), (99.0, 100.0)];
 
 /// Sums over the successful requests.
 #[derive(Debug, Clone, Serialize)]
@@ -131,17 +129,4 @@ pub(super) fn definitions(ttft: &Summary, first_text: &Summary, tpot: &Summary, 
         (even_tpot.median > tpot.median * (1.0 + TOLERANCE), Warning::new("multi_token_chunks", chunks)),
     ];
     doubts.into_iter().filter_map(|(holds, warning)| holds.then_some(warning)).collect()
-}
-
-/// A warning if a delay of the client is past the noise and a noticeable share of the time to first token.
-pub(super) fn client_bound(delays: [(&str, &Distribution); 2], ttft: &Distribution) -> Option<Warning> {
-    let mut checks = delays.into_iter().flat_map(|delay| LAG_FLOORS.map(|floor| (delay, floor)));
-    checks.find_map(|((what, delay), (percentile, floor_ms))| {
-        let [delay_ms, ttft_ms] = [delay, ttft].map(|values| values.summary(&[percentile]).percentiles[0].1);
-        let message = format!(
-            "the client fell behind: its p{percentile} {what} was {delay_ms:.0} ms, against a TTFT of {ttft_ms:.0} ms; \
-             give it more CPU or a machine of its own"
-        );
-        (delay_ms > floor_ms.max(TOLERANCE * ttft_ms)).then(|| Warning::new("client_bound", message))
-    })
 }

@@ -73,7 +73,9 @@ impl Report {
         // Warmup sends the first prompt, so the server has that one whole.
         let repeated_tokens = tally.counts.succeeded * u64::from(bench.prompts.shared_tokens)
             + warmup.tally.counts.sent.min(1) * u64::from(bench.prompts.plan.requests[0].input_tokens);
-        let client_bound = doubts::client_bound([("read lag", &read_lag), ("send lateness", &lateness)], &ttft);
+        let client_bound = tracemill_measure::client_bound(|percentile| {
+            [&read_lag, &lateness, &ttft].map(|values| values.summary(&[percentile.into()]).percentiles[0].1)
+        });
         let is_client_bound = client_bound.is_some();
         let warnings = (client_bound.into_iter())
             .chain(doubts::failures(tally, false))

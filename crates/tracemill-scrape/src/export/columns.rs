@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use tracemill_measure::varint;
+
 use crate::delta::{self, ABSENT};
 
 /// Changes beyond this many bytes move to a temporary file.
@@ -40,7 +42,7 @@ impl Columns {
     pub(super) fn push(&mut self, column: usize, scrape: usize, value: &[u8]) {
         let changes = &mut self.columns[column];
         let before = changes.held.len();
-        delta::put_number(&mut changes.held, (scrape - changes.last_scrape) as u64);
+        varint::put((scrape - changes.last_scrape) as u64, &mut changes.held);
         changes.held.extend_from_slice(value);
         changes.last_scrape = scrape;
         self.held_bytes += changes.held.len() - before;
@@ -88,7 +90,7 @@ impl Columns {
         bytes.extend_from_slice(&changes.held);
 
         let (mut rest, mut values, mut value) = (bytes.as_slice(), Vec::with_capacity(scrapes), ABSENT);
-        while let Some(gap) = delta::take_number(&mut rest).filter(|_| values.len() < scrapes) {
+        while let Some(gap) = varint::take(&mut rest).filter(|_| values.len() < scrapes) {
             values.resize(values.len() + gap as usize, value);
             value = delta::take_value(&mut rest, value).unwrap_or(ABSENT);
         }

@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use tracemill_measure::Warning;
+use tracemill_measure::varint;
 
 use super::columns::{Columns, MEMORY_BYTES};
 use crate::delta;
@@ -90,7 +91,7 @@ impl History {
         }
         let (mut changes, mut position) = (scrape.changes.as_slice(), 0usize);
         while !changes.is_empty() {
-            position = position.checked_add(delta::take_number(&mut changes)?.try_into().ok()?)?;
+            position = position.checked_add(varint::take(&mut changes)?.try_into().ok()?)?;
             let value = delta::take_value_bytes(&mut changes)?;
             self.columns.push(*endpoint.columns.get(position)?, endpoint.sent_ns.len(), value);
         }

@@ -13,7 +13,7 @@ mod window;
 use std::io;
 use std::path::Path;
 
-use tracemill_measure::{RunInfo, Warning, write_atomic};
+use tracemill_measure::{RunFile, RunInfo, Warning, write_atomic};
 
 use self::history::History;
 use self::window::Phases;
@@ -32,13 +32,11 @@ pub fn export(
     if history.metrics.is_empty() {
         return Ok(warnings);
     }
-    let stem =
-        info.file_prefix.as_ref().map_or("server_metrics_export".into(), |name| format!("{name}_server_metrics"));
     let mut rows = Vec::new();
-    write_atomic(&dir.join(format!("{stem}.json")), |out| {
+    write_atomic(&RunFile::ServerMetricsJson.path(dir, info), |out| {
         rows = json::write(out, &history, info, Phases { warmup: warmup_ns, profiling: profiling_ns })?;
         Ok(())
     })?;
-    write_atomic(&dir.join(format!("{stem}.csv")), |out| table::write(out, &rows, &info.benchmark_id))?;
+    write_atomic(&RunFile::ServerMetricsCsv.path(dir, info), |out| table::write(out, &rows, &info.benchmark_id))?;
     Ok(warnings)
 }
