@@ -98,9 +98,9 @@ fn serve<O: Order>(
     is_stopped: &AtomicBool,
 ) -> io::Result<()> {
     while !is_stopped.load(Ordering::Relaxed) {
-        // One at a time: an order that waits here shows as the client's lateness, not as the server's latency.
+        // An order that waits here shows as the client's lateness, not as the server's latency.
         let mut may_sleep = false;
-        if !client.is_backlogged() {
+        while !may_sleep && client.make_room() {
             match orders.try_recv() {
                 Ok(mut order) => {
                     let (endpoint, reuse) = order.prepare();

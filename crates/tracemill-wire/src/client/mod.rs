@@ -25,6 +25,11 @@ use crate::{Clock, Endpoint, Failure, FailureKind, Progress, Response, ResponseP
 const WAKER: Token = Token(usize::MAX);
 /// Uploads yield to reads after this many bytes, so that thousands of them do not delay the timing of chunks.
 const UPLOAD_BYTES_PER_WAKE: usize = 1 << 20;
+/// Uploading this much takes about as long as reading one event. After a long round of reads, uploads get as long, or
+/// a busy loop would start requests more slowly than they become due.
+const UPLOAD_BYTES_PER_EVENT: usize = 16 << 10;
+/// What starting a request counts as, which bounds the connections that one round opens.
+const START_BYTES: usize = 64 << 10;
 /// The longest sleep while requests are open. A longer gap between two polls then proves that the thread was held up.
 pub const TICK: Duration = Duration::from_millis(5);
 /// A reused connection that closes this soon after a send, unanswered, was closed before the server saw the request.
@@ -74,6 +79,8 @@ pub struct Client<P> {
     /// The connections of the latest requests, back to the oldest that may not be uploaded yet.
     uploading: VecDeque<usize>,
     pause: Pause,
+    /// The bytes that may still be written before the next round of reads.
+    upload_budget: usize,
     buffers: ReadBuffers,
     scratch: Vec<u8>,
     wall_offset_ns: i64,
@@ -139,6 +146,7 @@ impl<P: Payload> Client<P> {
             readable: Vec::new(),
             uploading: VecDeque::new(),
             pause: Pause::default(),
+            upload_budget: UPLOAD_BYTES_PER_WAKE,
             buffers: ReadBuffers::default(),
             scratch: Vec::new(),
             wall_offset_ns: 0,
@@ -161,13 +169,15 @@ impl<P: Payload> Client<P> {
             ..Response::default()
         };
         self.open_requests += 1;
+        self.upload_budget = self.upload_budget.saturating_sub(START_BYTES);
         self.start(idle, endpoint, reuse, payload, response);
     }
 
-    /// Whether uploads are waiting for this thread rather than for the network. A request started now would have that
-    /// wait counted as the server's latency.
-    pub fn is_backlogged(&self) -> bool {
-        !self.writable.is_empty()
+    /// Uploads what it can, and says whether another request could leave before the next [`poll`](Self::poll). One that
+    /// is started otherwise waits for this thread, and has that wait counted as the server's latency.
+    pub fn make_room(&mut self) -> bool {
+        self.upload();
+        self.upload_budget > START_BYTES
     }
 
     /// Does one round of work, sleeping first if there is none and `may_sleep` is set, and gives the requests that ended.
@@ -195,7 +205,9 @@ impl<P: Payload> Client<P> {
         // The thread may have been held up after the kernel had answered, so a late return does not count as looking.
         let now_ns = self.clock.now_ns();
         let since_ns = std::mem::replace(&mut self.latest_poll_ns, now_ns.min(due_ns));
-        self.pause.handle_poll(events.iter().count(), now_ns);
+        let ready = events.iter().count();
+        self.pause.handle_poll(ready, now_ns);
+        self.upload_budget = UPLOAD_BYTES_PER_WAKE.max(ready * UPLOAD_BYTES_PER_EVENT);
 
         for readable in std::mem::take(&mut self.readable) {
             self.read(readable);
@@ -271,13 +283,12 @@ impl<P: Payload> Client<P> {
 
     /// Finishes uploads in the order in which they began, as far as the budget and the sockets allow.
     fn upload(&mut self) {
-        let mut budget = UPLOAD_BYTES_PER_WAKE;
-        while budget > 0
+        while self.upload_budget > 0
             && let Some(&key) = self.writable.front()
         {
             let written = match self.write_once(key) {
                 Ok(Some(written)) => {
-                    budget = budget.saturating_sub(written);
+                    self.upload_budget = self.upload_budget.saturating_sub(written);
                     continue;
                 }
                 other => other,

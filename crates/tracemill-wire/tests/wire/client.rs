@@ -122,13 +122,22 @@ fn every_request_of_a_crowd_comes_back_once_with_its_own_answer() {
     for _ in 0..3 {
         let sizes: Vec<usize> = (0..60).map(|index| index * 3001).collect();
         sizes.iter().for_each(|&size| client.send(0, Reuse::Pooled, Request::new(vec![b'x'; size])));
-        assert!(client.is_backlogged());
+        assert!(!client.make_room());
         let responses = poll_until(&mut client, |count| count >= sizes.len());
         let mut answered: Vec<usize> = responses.iter().map(|response| output(response).parse().unwrap()).collect();
         answered.sort_unstable();
         assert_eq!(answered, sizes);
     }
     assert_eq!(client.poll(false).unwrap().count(), 0);
+
+    // Between two polls there is room for several small requests, but not for any number.
+    let mut started = 0;
+    while started < 1000 && client.make_room() {
+        client.send(0, Reuse::Pooled, Request::new(vec![b'x'; 10]));
+        started += 1;
+    }
+    assert!((8..60).contains(&started), "{started}");
+    assert_eq!(poll_until(&mut client, |count| count >= started).len(), started);
 }
 
 #[test]
