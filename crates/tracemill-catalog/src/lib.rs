@@ -11,6 +11,7 @@ mod check;
 mod edit;
 mod fault;
 mod git;
+mod launch;
 mod layout;
 mod master;
 mod pattern;
@@ -26,11 +27,12 @@ mod tree;
 mod words;
 mod yaml;
 
-pub use acceptance::{Golden, Thinking};
+pub use acceptance::{Engine, Golden, Thinking, vllm_config};
 pub use catalog::{Catalog, Location};
 pub use check::{Finding, Proposal, RULES, Report, Rule};
 pub use edit::{Action, Edit, NewEntry, Retirement};
 pub use fault::{Error, Fault};
+pub use launch::to_yaml;
 pub use master::{Component, Lengths, ScenarioType, SpecDecoding};
 pub use plan::{
     ChangeOptions, ChangePlan, Eval, EvalConcurrency, Evals, Filter, Line, Matrix, Point, Selection, Setup, Suite,

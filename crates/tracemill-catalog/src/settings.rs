@@ -13,7 +13,7 @@ use crate::tree::Tree;
 use crate::yaml::{Field, Fields, Node, Reader, Value};
 
 /// Every table that the file may have. One that another crate reads is added here, so that a misspelt one is caught.
-const SECTIONS: &[&str] = &["catalog", "rules"];
+const SECTIONS: &[&str] = &["catalog", "rules", "sweep"];
 const INFERENCEX: &str = "https://github.com/SemiAnalysisAI/InferenceX";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,7 +55,7 @@ pub(crate) struct Level {
 
 impl Settings {
     pub(crate) fn load(tree: &Tree, layout: Layout) -> Result<Self, Error> {
-        let Some(source) = tree.source(SETTINGS_FILE).or_else(|| tree.source(&layout.path(SETTINGS_FILE))) else {
+        let Some(source) = source(tree, layout) else {
             return Ok(Self::preset(is_inferencex(tree, layout)));
         };
         let root = parse(&source)?;
@@ -118,6 +118,10 @@ impl Settings {
             catalog.reject("recipe-roots", &format!("the recipe root `{folder}` has no `recipes` folder"), fix);
         }
     }
+}
+
+pub(crate) fn source(tree: &Tree, layout: Layout) -> Option<Arc<Source>> {
+    tree.source(SETTINGS_FILE).or_else(|| tree.source(&layout.path(SETTINGS_FILE)))
 }
 
 pub(crate) fn is_web_address(text: &str) -> bool {

@@ -13,3 +13,4 @@ mod preflight;
 mod target;
 
 pub use error::Error;
+pub use target::urls;

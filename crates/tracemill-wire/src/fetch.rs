@@ -1,4 +1,4 @@
-//! Plain GET requests to the server under test, outside the measured load.
+//! Plain requests to the server under test, outside the measured load.
 
 use std::io::Read;
 use std::time::{Duration, Instant};
@@ -62,7 +62,22 @@ impl Fetcher {
         let started = Instant::now();
         let request = self.agent.get(url.as_str());
         let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        let mut response = request.call().map_err(|error| self.explain(error))?;
+        self.read_page(request.call(), started)
+    }
+
+    pub fn post_json(&self, url: &Url, headers: &[(String, String)], body: &str) -> Result<Page, FetchError> {
+        let started = Instant::now();
+        let request = self.agent.post(url.as_str()).content_type("application/json");
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        self.read_page(request.send(body), started)
+    }
+
+    fn read_page(
+        &self,
+        response: Result<ureq::http::Response<ureq::Body>, ureq::Error>,
+        started: Instant,
+    ) -> Result<Page, FetchError> {
+        let mut response = response.map_err(|error| self.explain(error))?;
         let waited = started.elapsed();
         let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
         let (server, location) = (header("server").unwrap_or_default(), header("location"));

@@ -2,9 +2,9 @@
 
 use crate::catalog::Catalog;
 use crate::fault::{Defect, Error, Kind};
-use crate::source::Place;
+use crate::source::{Place, Source};
 use crate::tree::split;
-use crate::yaml::{Document, Reader};
+use crate::yaml::{Document, Node, Reader, Value, scalar_text};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Thinking {
@@ -68,6 +68,44 @@ impl Golden {
             }
         }
         self.defects.extend(document.defects.iter().cloned().chain(reader.finish()));
+    }
+
+    /// A golden file, which may be empty, with one length set. Its opening comment stays.
+    pub fn file_with(
+        name: &str,
+        bytes: &[u8],
+        model: &str,
+        thinking: Thinking,
+        draft_length: u32,
+        length: f64,
+    ) -> Result<String, Error> {
+        let document = Document::parse(Source::decode(name, bytes));
+        let known = document.root.as_ref().filter(|root| !root.is_null());
+        let mut checked = Self::default();
+        if known.is_some() || document.root.is_none() {
+            checked.add(&document);
+        }
+        Error::unless_empty(checked.defects.into_iter().map(|defect| defect.fault))?;
+        let cell = Node { value: Value::Float(length), line: 1 };
+        let root = known.cloned().unwrap_or_else(|| Node::of_fields([], 1));
+        let root = root.with(&[model, thinking.name(), &draft_length.to_string()], Some(cell));
+        let comment = document.source.text.lines().take_while(|line| line.starts_with('#'));
+        let mut text: String = comment.flat_map(|line| [line, "\n"]).collect();
+        for model in root.fields() {
+            text += &format!("{}:\n", scalar_text(&model.name));
+            for mode in model.node.fields() {
+                text += &format!("  {}:\n", mode.name);
+                let mut cells: Vec<_> = mode
+                    .node
+                    .fields()
+                    .iter()
+                    .filter_map(|cell| Some((cell.name.parse::<u32>().ok()?, cell.node.number()?)))
+                    .collect();
+                cells.sort_by_key(|(draft_length, _)| *draft_length);
+                text.extend(cells.iter().map(|(draft_length, length)| format!("    {draft_length}: {length:?}\n")));
+            }
+        }
+        Ok(text)
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -5,5 +5,6 @@ mod recipe;
 mod script;
 
 pub use golden::{Golden, Thinking};
-pub(crate) use recipe::{Engine, SGLANG_COMPANIONS, Speculation};
+pub use recipe::{Engine, vllm_config};
+pub(crate) use recipe::{SGLANG_COMPANIONS, Speculation};
 pub(crate) use script::ScriptSpeculation;

@@ -4,6 +4,8 @@ use crate::recipe::{Recipe, Role};
 use crate::source::Place;
 use crate::yaml::Node;
 
+const VLLM_CONFIG: &str = "speculative-config";
+const ATOM_LENGTH: &str = "spec-decode-acceptance-length";
 pub(super) const SGLANG_LENGTH: &str = "SGLANG_SIMULATE_ACC_LEN";
 pub(super) const TRT_ACCEPTED: &str = "TLLM_SPEC_DECODE_FORCE_NUM_ACCEPTED_TOKENS";
 /// Without these, SGLang does not reach the forced length with real tokens.
@@ -11,7 +13,7 @@ pub(crate) const SGLANG_COMPANIONS: [(&str, &str); 2] =
     [("SGLANG_SIMULATE_ACC_METHOD", "match-expected"), ("SGLANG_SIMULATE_ACC_TOKEN_MODE", "real-draft-token")];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Engine {
+pub enum Engine {
     Vllm,
     Sglang,
     TensorRt,
@@ -23,6 +25,34 @@ impl Engine {
     pub(crate) fn offset(self) -> f64 {
         if self == Self::TensorRt { 1.0 } else { 0.0 }
     }
+
+    /// The variables that force an acceptance length. Without one, they have no value and must be unset.
+    pub fn variables(self, length: Option<f64>) -> Vec<(&'static str, Option<String>)> {
+        // Rounding hides the binary error of the subtraction.
+        let setting = length.map(|length| (((length - self.offset()) * 1e6).round() / 1e6).to_string());
+        let companions = SGLANG_COMPANIONS.map(|(name, value)| (name, length.map(|_| value.to_owned())));
+        match self {
+            Self::Sglang => [(SGLANG_LENGTH, setting)].into_iter().chain(companions).collect(),
+            Self::TensorRt => vec![(TRT_ACCEPTED, setting)],
+            Self::Vllm | Self::Atom => Vec::new(),
+        }
+    }
+}
+
+/// vLLM's `speculative-config` with an acceptance length forced, or with real verification.
+pub fn vllm_config(written: &str, length: Option<f64>) -> String {
+    const METHOD: &str = "rejection_sample_method";
+    const LENGTH: &str = "synthetic_acceptance_length";
+    let Ok(serde_json::Value::Object(mut config)) = serde_json::from_str(written) else { return written.to_owned() };
+    match length {
+        Some(length) => config.extend([(METHOD.to_owned(), "synthetic".into()), (LENGTH.to_owned(), length.into())]),
+        None if config.get(METHOD).is_some_and(|method| method == "synthetic") => {
+            config.shift_remove(LENGTH);
+            config.insert(METHOD.to_owned(), "block".into());
+        }
+        None => return written.to_owned(),
+    }
+    serde_json::Value::Object(config).to_string()
 }
 
 /// The speculative decoding of one role.
@@ -48,7 +78,7 @@ impl Speculation {
             })
         };
         // TensorRT-LLM has an argument of the same name as vLLM's.
-        let config = argument("speculative-config");
+        let config = argument(VLLM_CONFIG);
         let trt_draft =
             config.and_then(|config| config.get("max_draft_len").or(config.get("num_nextn_predict_layers")));
         // SGLang takes a length that is not above 0 for none.
@@ -58,9 +88,7 @@ impl Speculation {
         found(Engine::TensorRt, trt_draft, recipe.variable(role, TRT_ACCEPTED))
             .or_else(|| Some(Self::of_vllm(recipe, role, config?)))
             .or_else(|| found(Engine::Sglang, sglang_draft, sglang_forced))
-            .or_else(|| {
-                found(Engine::Atom, argument("num-speculative-tokens"), argument("spec-decode-acceptance-length"))
-            })
+            .or_else(|| found(Engine::Atom, argument("num-speculative-tokens"), argument(ATOM_LENGTH)))
     }
 
     fn of_vllm(recipe: &Recipe, role: Role, config: &Node) -> Self {
@@ -87,5 +115,33 @@ impl Recipe {
     /// How many tokens its decoding workers draft in a step, which selects the golden acceptance length.
     pub fn draft_length(&self) -> Option<u32> {
         Speculation::while_decoding(self).find_map(|speculation| speculation.draft_length)
+    }
+
+    /// Whether its decoding workers have an acceptance length written in.
+    pub fn forces_acceptance(&self) -> bool {
+        Speculation::while_decoding(self).any(|speculation| speculation.forced.is_some())
+    }
+
+    /// The recipe with this acceptance length forced on every role that speculates or, without one, on none.
+    pub fn with_acceptance(&self, length: Option<f64>) -> Self {
+        let mut recipe = self.clone();
+        for role in Role::ALL.into_iter().filter(|&role| self.has_role(role)) {
+            let Some(Speculation { engine, .. }) = Speculation::of(self, role) else { continue };
+            for (name, value) in engine.variables(length) {
+                recipe = recipe.with_variable(role, name, value.as_deref());
+            }
+            match (engine, self.argument(role, VLLM_CONFIG)) {
+                (Engine::Vllm, Some(config)) => {
+                    let written = config.text().map_or_else(|| config.to_json().to_string(), str::to_owned);
+                    recipe = recipe.with_argument(role, VLLM_CONFIG, Some(&vllm_config(&written, length)));
+                }
+                (Engine::Atom, _) => {
+                    recipe =
+                        recipe.with_argument(role, ATOM_LENGTH, length.map(|length| length.to_string()).as_deref());
+                }
+                _ => {}
+            }
+        }
+        recipe
     }
 }

@@ -9,3 +9,4 @@ mod scope;
 pub use report::{Finding, Report};
 pub use rules::{RULES, Rule};
 pub use scope::Proposal;
+pub(crate) use scope::threshold_defects;

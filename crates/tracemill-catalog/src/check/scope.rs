@@ -128,7 +128,7 @@ impl<'a> Scope<'a> {
 }
 
 /// The minimum eval scores: `default.TASK` and `models.PREFIX.TASK`.
-fn threshold_defects(document: &Document) -> Vec<Defect> {
+pub(crate) fn threshold_defects(document: &Document) -> Vec<Defect> {
     let reader = Reader::new(&document.source, "");
     if let Some(file) =
         document.root.as_ref().and_then(|root| reader.fields("thresholds.yaml", root, &["default", "models"]))

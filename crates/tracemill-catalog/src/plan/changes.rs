@@ -46,6 +46,11 @@ pub struct ChangePlan {
 }
 
 impl ChangePlan {
+    /// InferenceX's `changelog_metadata`: the two revisions and the new entries.
+    pub fn metadata(&self) -> &Value {
+        &self.metadata
+    }
+
     /// The object that InferenceX's changelog planner prints.
     pub fn to_json(&self) -> String {
         let mut plan = json!({

@@ -60,6 +60,10 @@ impl Recipe {
         yaml::block(&self.node)
     }
 
+    pub fn to_json(&self) -> serde_json::Value {
+        self.node.to_json()
+    }
+
     /// The recipe without what differs between the points of one curve.
     pub(crate) fn deployment(&self) -> Node {
         let of_the_point: [&[&str]; 4] = [
@@ -149,6 +153,31 @@ impl Recipe {
     fn variables(&self, role: Role) -> Option<&Node> {
         let first_schema = || self.node.at(&["backend", &format!("{}_environment", role.name())]);
         self.node.at(&["roles", role.short_name(), "env"]).or_else(first_schema)
+    }
+
+    /// A copy with an engine argument set or removed, under the spelling that the recipe uses.
+    pub(crate) fn with_argument(&self, role: Role, name: &str, value: Option<&str>) -> Self {
+        let first_schema =
+            ["vllm_config", "sglang_config", "trtllm_config"].map(|engine| ["backend", engine, role.name()]);
+        let mut tables = [["roles", role.short_name(), "args"]].into_iter().chain(first_schema);
+        let Some((path, table)) = tables.find_map(|path| Some((path, self.node.at(&path)?))) else {
+            return self.clone();
+        };
+        let underscored = name.replace('-', "_");
+        let name = if table.get(&underscored).is_some() { &*underscored } else { name };
+        let value = value.map(|text| Node::of_text(text, table.line));
+        Self { node: self.node.with(&[&path[..], &[name]].concat(), value), ..self.clone() }
+    }
+
+    /// A copy with a variable set or removed for the role's workers.
+    pub(crate) fn with_variable(&self, role: Role, name: &str, value: Option<&str>) -> Self {
+        let block = format!("{}_environment", role.name());
+        let own = match self.node.get("roles") {
+            Some(_) => vec!["roles", role.short_name(), "env", name],
+            None => vec!["backend", &*block, name],
+        };
+        let node = self.node.with(&["environment", name], None);
+        Self { node: node.with(&own, value.map(|text| Node::of_text(text, node.line))), ..self.clone() }
     }
 
     /// The concurrency that a single-node variant is tied to.

@@ -120,6 +120,21 @@ impl Node {
         Self::of_fields(fields, self.line)
     }
 
+    pub(crate) fn of_json(json: &serde_json::Value) -> Self {
+        use serde_json::Value as Json;
+        let field =
+            |(name, value): (&String, &Json)| Field { name: (**name).into(), line: 1, node: Self::of_json(value) };
+        let value = match json {
+            Json::Null => Value::Null,
+            Json::Bool(flag) => Value::Bool(*flag),
+            Json::Number(n) => n.as_i64().map_or_else(|| Value::Float(n.as_f64().unwrap_or(f64::NAN)), Value::Int),
+            Json::String(text) => Value::Text((**text).into()),
+            Json::Array(items) => Value::List(items.iter().map(Self::of_json).collect()),
+            Json::Object(fields) => Value::Map(fields.iter().map(field).collect()),
+        };
+        Self { value, line: 1 }
+    }
+
     pub(crate) fn to_json(&self) -> serde_json::Value {
         match &self.value {
             Value::Null => serde_json::Value::Null,

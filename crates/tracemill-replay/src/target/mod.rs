@@ -1,7 +1,7 @@
 //! The servers under test: their URLs, and the headers that every request carries.
 
 pub(crate) mod secrets;
-mod urls;
+pub mod urls;
 
 use base64::Engine;
 use percent_encoding::percent_decode_str;

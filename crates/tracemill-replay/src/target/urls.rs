@@ -5,7 +5,7 @@ use url::Url;
 use super::secrets::REDACTED;
 
 /// Reads a URL, which is `http://` unless it says otherwise. An error does not quote it.
-pub(super) fn parse(text: &str) -> Result<Url, String> {
+pub fn parse(text: &str) -> Result<Url, String> {
     let text = text.trim();
     let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };
     match url.map_err(|error| format!("not a URL ({error}); write it like http://localhost:8000"))? {
@@ -15,7 +15,7 @@ pub(super) fn parse(text: &str) -> Result<Url, String> {
 }
 
 /// Appends a route to a URL's path unless that already ends with it. A doubled `/v1` is collapsed.
-pub(super) fn join(base: &Url, route: &str) -> Url {
+pub fn join(base: &Url, route: &str) -> Url {
     let (route, query) = route.split_once('?').unwrap_or((route, ""));
     let (path, route) = (base.path().trim_end_matches('/'), format!("/{}", route.trim_start_matches('/')));
     let mut url = base.clone();
@@ -31,7 +31,7 @@ pub(super) fn join(base: &Url, route: &str) -> Url {
 }
 
 /// The URL without user, password and query values: the only form that may reach a file or a message.
-pub(crate) fn shown(url: &Url) -> String {
+pub fn shown(url: &Url) -> String {
     let path = if url.path() == "/" { "" } else { url.path() };
     let hide = |pair: &str| pair.split_once('=').map_or(REDACTED.to_owned(), |(key, _)| format!("{key}={REDACTED}"));
     let query = url.query().map(|query| format!("?{}", query.split('&').map(hide).collect::<Vec<_>>().join("&")));
