@@ -35,6 +35,14 @@ enum Command {
     Traces(commands::traces::Args),
     /// Serve a simulated engine behind the OpenAI routes
     Sim(Box<commands::sim::Args>),
+    /// Write a small catalog that runs as it is
+    Init(commands::init::Args),
+    /// Run a catalog's points, or several concurrencies on one server
+    Sweep(Box<commands::sweep::Args>),
+    /// Check a server's accuracy with lm-eval
+    Eval(Box<commands::eval::Args>),
+    /// Measure the acceptance length of speculative decoding
+    Acceptance(Box<commands::acceptance::Args>),
     #[command(flatten)]
     Catalog(commands::catalog::Command),
 }
@@ -49,6 +57,10 @@ fn main() -> ExitCode {
         Command::Results(args) => commands::results::run(*args),
         Command::Traces(args) => commands::traces::run(args),
         Command::Sim(args) => commands::sim::run(*args),
+        Command::Init(args) => commands::init::run(&args),
+        Command::Sweep(args) => commands::sweep::run(*args),
+        Command::Eval(args) => commands::eval::run(*args),
+        Command::Acceptance(args) => commands::acceptance::run(*args),
         Command::Catalog(command) => commands::catalog::run(command),
     })
 }

@@ -73,7 +73,7 @@ fn engine() -> EngineConfig {
     }
 }
 
-fn write_traces(path: &Path) -> anyhow::Result<()> {
+pub(super) fn write_traces(path: &Path) -> anyhow::Result<()> {
     let mut file = std::io::BufWriter::new(fs_err::File::create(path)?);
     for index in 0..TRACES {
         let recording = shrink(synth::recording(0, index), SCALE).map_err(|fault| anyhow::anyhow!("{fault:?}"))?;

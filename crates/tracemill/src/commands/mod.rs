@@ -1,9 +1,13 @@
+pub(crate) mod acceptance;
 pub(crate) mod aggregate;
 pub(crate) mod bench;
 pub(crate) mod catalog;
 pub(crate) mod demo;
+pub(crate) mod eval;
+pub(crate) mod init;
 pub(crate) mod profile;
 pub(crate) mod recover;
 pub(crate) mod results;
 pub(crate) mod sim;
+pub(crate) mod sweep;
 pub(crate) mod traces;

@@ -10,4 +10,5 @@ mod recover;
 mod results;
 mod sim;
 mod support;
+mod sweep;
 mod traces;

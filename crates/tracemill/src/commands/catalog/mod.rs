@@ -4,7 +4,7 @@ mod changelog;
 mod check;
 mod edit;
 mod location;
-mod plan;
+pub(crate) mod plan;
 mod retire;
 
 use crate::exit::Outcome;

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use tracemill_catalog::{
-    Catalog, ChangeOptions, Evals, Fault, Filter, Lengths, Line, Location, Point, ScenarioType, Selection, summarise,
+    Catalog, ChangeOptions, ChangePlan, Error, Evals, Fault, Filter, Lengths, Line, Location, Matrix, Point,
+    ScenarioType, Selection, summarise,
 };
 
 use super::location::LocationArgs;
@@ -17,21 +18,25 @@ use crate::terminal;
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
+    /// Print InferenceX's JSON in place of a table
+    #[arg(long, global = true, help_heading = "Output")]
+    json: bool,
 }
 
+/// The ways to select points, which `sweep` shares.
 #[derive(clap::Subcommand)]
-enum Command {
-    /// Plan every entry, or those with certain fields
+pub(crate) enum Command {
+    /// Every entry, or those with certain fields
     FullSweep(FullSweep),
-    /// Plan entries by key
+    /// Entries by key
     TestConfig(TestConfig),
-    /// Plan what a change's new changelog entries ask for
+    /// What a change's new changelog entries ask for
     Changes(Changes),
 }
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true, next_help_heading = "Entries")]
-struct FullSweep {
+pub(crate) struct FullSweep {
     /// Keep keys that start with one of these
     #[arg(long, num_args = 1.., value_name = "PREFIX")]
     model_prefix: Vec<String>,
@@ -70,7 +75,7 @@ struct FullSweep {
 }
 
 #[derive(clap::Args)]
-struct TestConfig {
+pub(crate) struct TestConfig {
     /// Keys, or patterns with `*` and `?`
     #[arg(long, num_args = 1.., value_name = "KEY", required = true, help_heading = "Entries")]
     config_keys: Vec<String>,
@@ -108,7 +113,7 @@ struct MatrixArgs {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Change")]
-struct Changes {
+pub(crate) struct Changes {
     /// The revision before the change
     #[arg(long, value_name = "REV")]
     base_ref: String,
@@ -136,9 +141,6 @@ struct Common {
     /// How many concurrencies of a multi-node agentic item share a server
     #[arg(long, value_name = "N", default_value_t = Filter::default().chunk_size, help_heading = "Points")]
     chunk_size: NonZeroUsize,
-    /// Print InferenceX's JSON in place of a table
-    #[arg(long, help_heading = "Output")]
-    json: bool,
     #[command(flatten)]
     location: LocationArgs,
     /// The master files, in order [default: configs/*-master.yaml]
@@ -155,8 +157,45 @@ impl Common {
     }
 }
 
+pub(crate) struct Selected {
+    pub(crate) catalog: Catalog,
+    /// The folder of `-C`.
+    pub(crate) folder: PathBuf,
+    pub(crate) planned: Planned,
+}
+
+pub(crate) enum Planned {
+    Matrix(Matrix),
+    Change(ChangePlan),
+}
+
+impl Planned {
+    pub(crate) fn points(&self) -> &[Point] {
+        match self {
+            Self::Matrix(matrix) => &matrix.points,
+            Self::Change(change) => &change.points,
+        }
+    }
+}
+
 pub(super) fn run(args: Args) -> Outcome {
-    match args.command {
+    let planned = select(args.command)?.planned;
+    if planned.points().is_empty() {
+        terminal::note("no point is selected");
+    }
+    match &planned {
+        // Escaped already, so it needs no second pass for control characters.
+        Planned::Matrix(matrix) if args.json => writeln!(std::io::stdout().lock(), "{}", matrix.to_json())?,
+        Planned::Change(change) if args.json => writeln!(std::io::stdout().lock(), "{}", change.to_json())?,
+        _ if planned.points().is_empty() => {}
+        _ => terminal::print(&table(&summarise(planned.points())))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Plans the points, and prints the warnings about them.
+pub(crate) fn select(command: Command) -> Result<Selected, Error> {
+    match command {
         Command::FullSweep(args) => {
             let selection = Selection::Matching {
                 key_prefixes: args.model_prefix,
@@ -184,14 +223,14 @@ pub(super) fn run(args: Args) -> Outcome {
     }
 }
 
-fn matrix(selection: &Selection, filter: Filter, args: MatrixArgs) -> Outcome {
+fn matrix(selection: &Selection, filter: Filter, args: MatrixArgs) -> Result<Selected, Error> {
     let evals = match args {
         MatrixArgs { no_evals: true, .. } => Evals::None,
         MatrixArgs { all_evals: true, .. } => Evals::All,
         MatrixArgs { evals_only: true, .. } => Evals::Only,
         _ => Evals::Some,
     };
-    let Common { json, chunk_size, .. } = args.common;
+    let chunk_size = args.common.chunk_size;
     let filter = Filter {
         scenario_types: args.scenario_type,
         lengths: args.seq_lens,
@@ -199,31 +238,26 @@ fn matrix(selection: &Selection, filter: Filter, args: MatrixArgs) -> Outcome {
         chunk_size,
         ..filter
     };
-    let matrix = Catalog::open(&args.common.location())?.plan(selection, &filter, evals)?;
-    print(&matrix.points, &matrix.warnings, json.then(|| matrix.to_json()))
+    let location = args.common.location();
+    let catalog = Catalog::open(&location)?;
+    let matrix = catalog.plan(selection, &filter, evals)?;
+    warn(&matrix.warnings);
+    Ok(Selected { catalog, folder: location.folder, planned: Planned::Matrix(matrix) })
 }
 
-fn changes(args: Changes) -> Outcome {
-    let Common { json, chunk_size, .. } = args.common;
+fn changes(args: Changes) -> Result<Selected, Error> {
+    let chunk_size = args.common.chunk_size;
     let options =
         ChangeOptions { trim: args.trim_conc, all_evals: args.all_evals, evals_only: args.evals_only, chunk_size };
-    let catalog = Catalog::open(&Location { changelog_file: args.changelog_file, ..args.common.location() })?;
-    let plan = catalog.plan_changes(&args.base_ref, args.head_ref.as_deref(), options)?;
-    print(&plan.points, &plan.warnings, json.then(|| plan.to_json()))
+    let location = Location { changelog_file: args.changelog_file, ..args.common.location() };
+    let catalog = Catalog::open(&location)?;
+    let change = catalog.plan_changes(&args.base_ref, args.head_ref.as_deref(), options)?;
+    warn(&change.warnings);
+    Ok(Selected { catalog, folder: location.folder, planned: Planned::Change(change) })
 }
 
-fn print(points: &[Point], warnings: &[Fault], json: Option<String>) -> Outcome {
+fn warn(warnings: &[Fault]) {
     warnings.iter().for_each(|warning| terminal::warn(&warning.to_string()));
-    if points.is_empty() {
-        terminal::note("no point is selected");
-    }
-    match json {
-        // Escaped already, so it needs no second pass for control characters.
-        Some(json) => writeln!(std::io::stdout().lock(), "{json}")?,
-        None if points.is_empty() => {}
-        None => terminal::print(&table(&summarise(points)))?,
-    }
-    Ok(ExitCode::SUCCESS)
 }
 
 /// Keys are headings, since they are too long for a column.

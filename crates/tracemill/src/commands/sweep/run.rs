@@ -1,0 +1,152 @@
+//! Runs a plan, or shows it, and stores its results.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::anyhow;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tracemill_store::{Ingested, Store};
+use tracemill_sweep::{ExecutorKind, Ledger, Options, Plan, Results, Settings, Sweep};
+
+use super::show;
+use crate::exit::{Failure, Outcome};
+use crate::signals::Interrupt;
+use crate::terminal;
+
+const SWEEPS: &str = "sweeps";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sweep")]
+pub(super) struct RunFlags {
+    /// Print each job's commands, and run nothing
+    #[arg(long, global = true)]
+    dry_run: bool,
+    /// The sweep's folder [default: a new one in sweeps/; with --resume, the newest]
+    #[arg(short, long, global = true, aliases = ["output-artifact-dir", "artifact-dir"], value_name = "DIR")]
+    pub(super) output: Option<PathBuf>,
+    /// Continue a sweep: reattach to its jobs, and run what has not succeeded
+    #[arg(long, global = true)]
+    resume: bool,
+    /// Where a catalog's jobs run [default: local]
+    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(value_parser = PossibleValuesParser::new(["local", "slurm"]).map(executor))]
+    pub(super) executor: Option<ExecutorKind>,
+    /// Jobs at a time [default: 1, or 8 on Slurm]
+    #[arg(short, long, global = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    jobs: Option<u32>,
+    /// How often to try a failed point again [default: 0]
+    #[arg(long, global = true, value_name = "N")]
+    retries: Option<u32>,
+    /// Run the smallest fixed-length point first, and nothing else if it fails
+    #[arg(long, global = true)]
+    canary: bool,
+    /// Let a failure cancel the points of the same scenario
+    #[arg(long, global = true)]
+    fail_fast: bool,
+    /// The store for the results [default: tracemill.db]
+    #[arg(long, global = true, env = "TRACEMILL_DB", value_name = "FILE")]
+    db: Option<PathBuf>,
+    /// Store nothing
+    #[arg(long, global = true)]
+    no_ingest: bool,
+    /// Keep the results out of the latest curves until they are promoted
+    #[arg(long, global = true)]
+    unofficial: bool,
+    /// Print JSON in place of text
+    #[arg(long, global = true)]
+    pub(super) json: bool,
+}
+
+fn executor(name: String) -> ExecutorKind {
+    if name == "slurm" { ExecutorKind::Slurm } else { ExecutorKind::Local }
+}
+
+/// Relative paths start at `base`.
+pub(super) fn run(plan: Plan, settings: &Settings, base: &Path, flags: RunFlags, api_key: Option<String>) -> Outcome {
+    plan.warnings.iter().for_each(|warning| terminal::warn(warning));
+    if plan.is_empty() {
+        return Err(anyhow!("no point is selected").into());
+    }
+    if flags.dry_run {
+        return show::dry_run(&plan, flags.json);
+    }
+    let folder = match flags.output {
+        Some(folder) => base.join(folder),
+        None if flags.resume => newest(base)?,
+        None => base.join(SWEEPS).join(jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f").to_string()),
+    };
+    let db = (!flags.no_ingest).then(|| base.join(flags.db.unwrap_or_else(|| "tracemill.db".into())));
+    // A store that cannot be used must not be found out after the GPU-hours are spent.
+    db.as_deref().map(Store::create).transpose()?;
+    show::missing(plan.unlaunchable().iter(), "warning");
+    let options = Options {
+        folder: folder.clone(),
+        resume: flags.resume,
+        jobs: flags.jobs.unwrap_or(settings.jobs()),
+        retries: flags.retries.unwrap_or(settings.retries()),
+        canary: flags.canary,
+        fail_fast: flags.fail_fast,
+        unofficial: flags.unofficial,
+        api_key,
+    };
+    let interrupt = Interrupt::listen().map_err(Failure::of_run)?;
+    let sweep = Sweep::open(plan, options)?;
+    if flags.canary && !sweep.has_canary() {
+        terminal::warn("there is no canary, since no single-node fixed-length point is selected");
+    }
+    terminal::note(&format!("sweep in {}", folder.display()));
+    let results = sweep.run(&interrupt.is_requested, &mut show::change).map_err(Failure::of_run)?;
+
+    let rows = store(&results, db.as_deref()).and_then(|store| Ok(results.summarise(&store)?));
+    // The files hold the same, so a closed pipe must not hide how the sweep ended.
+    let _ = rows.as_ref().map(|rows| show::rows(rows, flags.json));
+    show::missing(results.ledger.missing(), "error");
+    rows.map_err(Failure::of_run)?;
+    let is_complete = results.ledger.missing().next().is_none();
+    let next = if is_complete { "" } else { "; the same command with --resume continues" };
+    terminal::note(&format!("{}; see {}{next}", results.ledger.tally(), folder.join(Results::SUMMARY_FILE).display()));
+    Ok(interrupt.exit_code().unwrap_or(ExitCode::from(u8::from(!is_complete))))
+}
+
+/// A store that holds the sweep: the one in the file, or else one in memory.
+fn store(results: &Results, db: Option<&Path>) -> anyhow::Result<Store> {
+    let warn_of_skipped = |ingested: &Ingested| {
+        ingested
+            .skipped
+            .iter()
+            .for_each(|row| terminal::warn(&format!("the store skips {}: {}", row.place, row.reason)));
+    };
+    if let Some(db) = db {
+        let mut store = Store::create(db)?;
+        let (ingested, is_stored) = results.ingest(&mut store)?;
+        let hidden: usize = ingested.hidden.iter().map(|curve| curve.points.len()).sum();
+        if is_stored {
+            warn_of_skipped(&ingested);
+            terminal::note(&format!("stored in {} as {}", db.display(), results.ledger.id));
+            if hidden > 0 {
+                terminal::warn(&format!(
+                    "it hides {hidden} published points; `tracemill results promote --undo` brings them back"
+                ));
+            }
+            return Ok(store);
+        }
+        terminal::warn(&format!(
+            "nothing is stored: the sweep is incomplete, and would hide {hidden} published points"
+        ));
+    }
+    let mut store = Store::in_memory()?;
+    warn_of_skipped(&results.ingest(&mut store)?.0);
+    Ok(store)
+}
+
+pub(super) fn newest(base: &Path) -> anyhow::Result<PathBuf> {
+    let sweeps = base.join(SWEEPS);
+    let folders = std::fs::read_dir(&sweeps).into_iter().flatten().flatten().map(|entry| entry.path());
+    let started = folders
+        .filter(|folder| folder.join(Ledger::FILE_NAME).exists())
+        .map(|folder| Ok((Ledger::read(&folder)?.started_at, folder)));
+    let newest = started.collect::<anyhow::Result<Vec<_>>>()?.into_iter().max();
+    newest
+        .map(|(_, folder)| folder)
+        .ok_or_else(|| anyhow!("there is no sweep in {}; name its folder with --output", sweeps.display()))
+}
