@@ -188,8 +188,8 @@ impl Sweep {
         let planned = &self.plan.jobs[index];
         let points = planned.job.points.iter().filter(|point| self.book.is(&point.name, State::Pending));
         let job = Job { points: points.cloned().collect(), ..planned.job.clone() };
-        let folders = (1..).map(|number: u64| format!("{JOBS_FOLDER}/{}/try-{number}", job.name));
-        let folder = folders.into_iter().find(|folder| !self.book.folder.join(folder).exists()).unwrap_or_default();
+        let mut folders = (1..).map(|number: u64| format!("{JOBS_FOLDER}/{}/try-{number}", job.name));
+        let folder = folders.find(|folder| !self.book.folder.join(folder).exists()).unwrap_or_default();
         let facts = [
             ("id", Some(&self.book.ledger.id)),
             ("config_key", planned.config_key.as_ref()),

@@ -24,7 +24,12 @@ impl Row {
         ["point", "state", "tokens/s", "per GPU", "TTFT p50 s", "TTFT p90 s", "tokens/s/user", "notes"];
 
     pub(super) fn new(entry: &Entry, point: Option<&Point>, evals: &[Map<String, Value>]) -> Self {
-        let figure = |name: &str| Some((name.to_owned(), Value::from(point?.metrics.get(name)?)));
+        // A fixed-length row has only the rate per GPU.
+        let total = || Some(point?.metrics.get("tput_per_gpu")? * f64::from(point?.deployment.gpus?));
+        let figure = |name: &str| {
+            let value = point?.metrics.get(name).or_else(|| total().filter(|_| name == "total_tput_tps"))?;
+            Some((name.to_owned(), Value::from(value)))
+        };
         let mut notes = Vec::new();
         if let Some(point) = point {
             let quality = &point.quality;

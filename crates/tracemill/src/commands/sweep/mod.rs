@@ -41,7 +41,7 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     #[command(flatten)]
-    Select(plan::Command),
+    Select(Box<plan::Command>),
     /// Show the state of each point of a sweep
     Status {
         /// The sweep's folder [default: the newest in sweeps/]
@@ -69,7 +69,7 @@ pub(crate) fn run(args: Args) -> Outcome {
     }
     match command {
         Command::Select(selection) => {
-            let Selected { catalog, folder, planned } = plan::select(selection)?;
+            let Selected { catalog, folder, planned } = plan::select(*selection)?;
             let mut settings = Settings::of(&catalog)?;
             settings.executor = args.run.executor.unwrap_or(settings.executor);
             let change = if let Planned::Change(change) = &planned { Some(change.metadata()) } else { None };

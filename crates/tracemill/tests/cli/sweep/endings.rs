@@ -14,6 +14,12 @@ fn the_catalog_of_init_passes_its_check_and_sweeps_into_the_store() {
     rig.write("tracemill.toml", &rig.read("tracemill.toml").replace("duration=5", "duration=2"));
     let rows = rig.json("sweep full-sweep -o out --max-conc 4 -j 2", 0);
     for row in rows.as_array().unwrap() {
+        assert!(
+            (row["metrics"]["total_tput_tps"].as_f64().unwrap() / row["metrics"]["tput_per_gpu"].as_f64().unwrap()
+                - 1.0)
+                .abs()
+                < 1e-6
+        );
         assert!(row["metrics"]["tput_per_gpu"].as_f64().unwrap() > 0.0 && row["notes"][0] == "simulated", "{row}");
     }
     let name = "example_1024_128_fp8_sim_tp1-pp1-dcp1-pcp1-ep1-dpafalse_disagg-false_spec-none_conc4_h200-local";

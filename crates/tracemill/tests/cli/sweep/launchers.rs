@@ -12,7 +12,7 @@ const GOLDEN: (&str, &str) = ("golden_al_distribution/owl_mtp.yaml", "owl: {thin
 
 fn only_job(rig: &Rig, flags: &str) -> Value {
     let plan = rig.json(&format!("sweep full-sweep --dry-run {flags}"), 0);
-    assert_eq!(plan["jobs"].as_array().unwrap().len(), 1, "{plan}");
+    assert_eq!(plan["jobs"].as_array().expect("a list").len(), 1, "{plan}");
     plan["jobs"][0].clone()
 }
 
