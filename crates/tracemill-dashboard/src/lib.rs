@@ -1,0 +1,1 @@
+//! Pages and a JSON API over stored results.

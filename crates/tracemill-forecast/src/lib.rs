@@ -1,0 +1,1 @@
+//! A replay against the engine model, in virtual time.
