@@ -35,7 +35,7 @@ impl Catalog {
     pub fn script(&self, point: &Point) -> Result<String, Vec<String>> {
         let entry = self.entry(&point.key).ok_or_else(Vec::new)?;
         let mut lookups = scripts::lookups(self, entry, point.setup.workload.scenario_type(), &point.item);
-        lookups.sort_by_key(|lookup| lookup.launcher != launcher_name(&point.setup.runner));
+        lookups.sort_by_key(|lookup| lookup.launcher != launcher_name(&point.setup.identity.runner));
         let found = lookups.iter().find_map(|lookup| lookup.found(self).cloned());
         found.ok_or_else(|| lookups.into_iter().next().map(|lookup| lookup.candidates).unwrap_or_default())
     }

@@ -38,10 +38,10 @@ pub(crate) fn all(catalog: &Catalog) -> Vec<String> {
 
 /// One for each launcher of the entry's label. A label that runners.yaml lacks is taken for a launcher's name.
 pub(crate) fn lookups<'a>(catalog: &'a Catalog, entry: &'a Entry, kind: ScenarioType, item: &Item) -> Vec<Lookup<'a>> {
-    let launchers: BTreeSet<&str> = match catalog.runners.label(&entry.runner) {
+    let launchers: BTreeSet<&str> = match catalog.runners.label(&entry.identity.runner) {
         _ if item.srt_recipe.is_some() => return Vec::new(),
         Some(label) => label.nodes.iter().map(|(node, _)| launcher_name(node)).collect(),
-        None => [launcher_name(&entry.runner)].into(),
+        None => [launcher_name(&entry.identity.runner)].into(),
     };
     let (folder, ending) = match (entry.multinode, kind) {
         (true, ScenarioType::Fixed) => ("multi_node", ""),
@@ -52,8 +52,13 @@ pub(crate) fn lookups<'a>(catalog: &'a Catalog, entry: &'a Entry, kind: Scenario
         }
     };
     let lookup = |launcher| {
-        let stem = format!("benchmarks/{folder}/{}_{}_{}", entry.model_prefix, entry.precision, gpu_name(launcher));
-        let parts = framework_parts(launcher, &entry.framework, entry.multinode);
+        let stem = format!(
+            "benchmarks/{folder}/{}_{}_{}",
+            entry.identity.model_prefix,
+            entry.identity.precision,
+            gpu_name(launcher)
+        );
+        let parts = framework_parts(launcher, &entry.identity.framework, entry.multinode);
         let mut candidates: Vec<String> =
             parts.iter().map(|part| catalog.layout.path(&format!("{stem}{part}{ending}.sh"))).collect();
         candidates.dedup();

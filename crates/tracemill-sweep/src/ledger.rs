@@ -5,6 +5,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+pub use tracemill_store::JobState as State;
 
 use crate::failure::Cause;
 use crate::{Error, files};
@@ -19,27 +20,6 @@ pub struct Ledger {
     pub started_at: Timestamp,
     pub unofficial: bool,
     pub points: Vec<Entry>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    #[default]
-    Pending,
-    Running,
-    Succeeded,
-    Failed,
-    Cancelled,
-    Skipped,
-}
-
-impl State {
-    pub const ALL: [Self; 6] =
-        [Self::Pending, Self::Running, Self::Succeeded, Self::Failed, Self::Cancelled, Self::Skipped];
-
-    pub fn name(self) -> &'static str {
-        ["pending", "running", "succeeded", "failed", "cancelled", "skipped"][self as usize]
-    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -160,8 +160,8 @@ impl Settings {
             |patterns: &[Pattern], name: &str| patterns.is_empty() || patterns.iter().any(|p| p.0.matches(name));
         self.launchers.iter().find(|launcher| {
             allows(&launcher.keys, &point.key)
-                && allows(&launcher.frameworks, &point.setup.framework)
-                && allows(&launcher.runners, &point.setup.runner)
+                && allows(&launcher.frameworks, &point.setup.identity.framework)
+                && allows(&launcher.runners, &point.setup.identity.runner)
         })
     }
 }

@@ -42,7 +42,9 @@ pub(super) fn clear(catalog: &Catalog, edit: &mut Edit, parts: &[Part], purge: b
     let in_archived_use = all_files(&after, &archived);
     // An archived entry in an old schema cannot be asked for its scripts, so all that may be its are kept.
     let unread: Vec<String> = (archived.iter().filter(|entry| !entry.is_whole))
-        .map(|entry| format!("{}_{}_{}", entry.model_prefix, entry.precision, gpu_name(&entry.runner)))
+        .map(|entry| {
+            format!("{}_{}_{}", entry.identity.model_prefix, entry.identity.precision, gpu_name(&entry.identity.runner))
+        })
         .collect();
     let of_part = |part: &Part| {
         part.scenario_types().into_iter().flat_map(|kind| files(catalog, part.entry, kind)).collect::<Vec<_>>()

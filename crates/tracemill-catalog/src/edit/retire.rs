@@ -157,7 +157,7 @@ impl Catalog {
     /// `VENDOR-SUBJECT-master.yaml`, numbered if that file has the key already or cannot be read.
     fn archive_path(&self, entry: &Entry, retirement: &Retirement) -> String {
         let vendor = split(entry.place.file()).1.trim_end_matches(MASTER_ENDING);
-        let subject = retirement.subject.as_deref().unwrap_or(&entry.model_prefix);
+        let subject = retirement.subject.as_deref().unwrap_or(&entry.identity.model_prefix);
         let subject = subject.replace(|c: char| !c.is_alphanumeric() && !"._-".contains(c), "-");
         let numbers = std::iter::once(String::new()).chain((2..).map(|number| format!("-{number}")));
         let mut paths =
@@ -190,8 +190,8 @@ impl Catalog {
         edit.references = references::find(&after, &deleted, &gone);
 
         let mut retired_models: Vec<&str> =
-            parts.iter().map(|part| &*part.entry.model_prefix).filter(|prefix| !prefix.is_empty()).collect();
-        retired_models.retain(|prefix| !after.entries.iter().any(|entry| *entry.model_prefix == **prefix));
+            parts.iter().map(|part| &*part.entry.identity.model_prefix).filter(|prefix| !prefix.is_empty()).collect();
+        retired_models.retain(|prefix| !after.entries.iter().any(|entry| *entry.identity.model_prefix == **prefix));
         retired_models.sort_unstable();
         retired_models.dedup();
         edit.notes

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::item::{self, Shared};
-use super::model::{Entry, Lengths, Load, Scenario, ScenarioType};
+use super::model::{Entry, Identity, Lengths, Load, Scenario, ScenarioType};
 use crate::fault::{Defect, Fault, Kind};
 use crate::layout::Layout;
 use crate::runners::CLUSTER_PREFIX;
@@ -65,12 +65,14 @@ fn entry<'a>(reader: &'a Reader<'a>, field: &'a Field, layout: Layout) -> Entry 
         key: Arc::clone(&field.name),
         place: reader.place(field.line),
         node: field.node.clone(),
-        image: text("image"),
-        model: text("model"),
-        model_prefix: text("model-prefix"),
-        precision: text("precision"),
-        framework: text("framework"),
-        runner: text("runner"),
+        identity: Identity {
+            image: text("image"),
+            model: text("model"),
+            model_prefix: text("model-prefix"),
+            precision: text("precision"),
+            framework: text("framework"),
+            runner: text("runner"),
+        },
         multinode: multinode.unwrap_or(false),
         disagg: disagg.unwrap_or(false),
         scenarios: Vec::new(),
@@ -94,8 +96,9 @@ fn check_entry(fields: &Fields, entry: &Entry, multinode: Option<bool>) {
         fields.reject("kv-p2p-transfer", "a single-node entry has no `kv-p2p-transfer`", "remove it");
     }
     let is_agentic = entry.scenario_node(ScenarioType::Agentic).is_some();
-    if is_agentic && !entry.runner.is_empty() && !entry.runner.starts_with(CLUSTER_PREFIX) {
-        let message = format!("agentic scenarios must run on one cluster, but the runner is `{}`", entry.runner);
+    if is_agentic && !entry.identity.runner.is_empty() && !entry.identity.runner.starts_with(CLUSTER_PREFIX) {
+        let message =
+            format!("agentic scenarios must run on one cluster, but the runner is `{}`", entry.identity.runner);
         fields.reject("runner", &message, &format!("use a label that starts with `{CLUSTER_PREFIX}`"));
     }
     let lists = ScenarioType::ALL.into_iter().filter_map(|kind| entry.scenario_node(kind));

@@ -5,5 +5,5 @@ mod item;
 mod model;
 
 pub(crate) use entry::read;
-pub use model::{Component, Lengths, ScenarioType, SpecDecoding};
+pub use model::{Component, Identity, Lengths, ScenarioType, SpecDecoding};
 pub(crate) use model::{Concurrency, Entry, Item, Load, Located, Scenario};

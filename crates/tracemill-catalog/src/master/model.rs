@@ -8,17 +8,24 @@ use crate::source::Place;
 use crate::topology::Topology;
 use crate::yaml::Node;
 
-/// What could be read of an entry. Where that is not all, texts are empty and items are left out.
-pub(crate) struct Entry {
-    pub key: Arc<str>,
-    pub place: Place,
-    pub node: Node,
+/// What runs where: the fields that an entry hands on to each of its points.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
     pub image: Arc<str>,
     pub model: Arc<str>,
     pub model_prefix: Arc<str>,
     pub precision: Arc<str>,
     pub framework: Arc<str>,
+    /// A label or, in a point, one of its nodes.
     pub runner: Arc<str>,
+}
+
+/// What could be read of an entry. Where that is not all, texts are empty and items are left out.
+pub(crate) struct Entry {
+    pub key: Arc<str>,
+    pub place: Place,
+    pub node: Node,
+    pub identity: Identity,
     pub multinode: bool,
     pub disagg: bool,
     /// Fixed-length ones first.

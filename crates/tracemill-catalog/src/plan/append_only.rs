@@ -129,11 +129,11 @@ pub(super) fn delta(
 
 fn outside_series(point: &Point, old: &[Point]) -> Option<Fault> {
     let same_series = old.iter().filter(|old| series(&old.setup) == series(&point.setup));
-    let images: std::collections::BTreeSet<&str> = same_series.map(|old| &*old.setup.image).collect();
+    let images: std::collections::BTreeSet<&str> = same_series.map(|old| &*old.setup.identity.image).collect();
     let what = match images.len() {
         0 => "starts a new series".to_owned(),
-        1 if images.contains(&*point.setup.image) => return None,
-        _ => format!("runs `{}` in a series that has {}", point.setup.image, quoted(images)),
+        1 if images.contains(&*point.setup.identity.image) => return None,
+        _ => format!("runs `{}` in a series that has {}", point.setup.identity.image, quoted(images)),
     };
     Some(fault(&point.item.place, &point.key, &what))
 }
@@ -149,7 +149,13 @@ fn series(setup: &Setup) -> impl Eq + Hash {
         Workload::Fixed { lengths, .. } => (false, Some((lengths, setup.spec_decoding))),
     };
     (
-        [&setup.model, &setup.model_prefix, &setup.precision, &setup.framework, &setup.runner],
+        [
+            &setup.identity.model,
+            &setup.identity.model_prefix,
+            &setup.identity.precision,
+            &setup.identity.framework,
+            &setup.identity.runner,
+        ],
         setup.disagg,
         hardware,
         offloads,

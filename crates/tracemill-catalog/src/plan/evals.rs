@@ -53,7 +53,7 @@ pub(super) fn select(points: Vec<Point>, evals: Evals, layout: Layout) -> Vec<Po
 }
 
 fn vendor_eval(point: &Point, layout: Layout, only: bool) -> Option<Eval> {
-    let (_, suite) = VENDOR_SUITES.into_iter().find(|(prefix, _)| **prefix == *point.setup.model_prefix)?;
+    let (_, suite) = VENDOR_SUITES.into_iter().find(|(prefix, _)| **prefix == *point.setup.identity.model_prefix)?;
     let applies = layout == Layout::Later && point.setup.workload.lengths().is_none();
     applies.then(|| Eval { suite, concurrency: EvalConcurrency::One(point.highest()), only })
 }
@@ -84,7 +84,7 @@ fn picks(points: &[Point], with_agentic: bool, layout: Layout) -> HashMap<usize,
     }
 
     let agentic = single_node().filter(|(_, point)| is_agentic(point));
-    let finer = |setup: &Setup| (layout == Layout::Later).then(|| (variety(setup), Arc::clone(&setup.image)));
+    let finer = |setup: &Setup| (layout == Layout::Later).then(|| (variety(setup), Arc::clone(&setup.identity.image)));
     picks.extend(groups(agentic, |setup| (family(setup), finer(setup))).filter_map(first_highest));
 
     let multinode = candidates().filter(|(_, point)| point.setup.topology.is_multinode()).filter(is_eligible);
@@ -93,7 +93,7 @@ fn picks(points: &[Point], with_agentic: bool, layout: Layout) -> HashMap<usize,
 }
 
 fn family(setup: &Setup) -> [&str; 4] {
-    [&setup.model, &setup.runner, &setup.framework, &setup.precision]
+    [&setup.identity.model, &setup.identity.runner, &setup.identity.framework, &setup.identity.precision]
 }
 
 fn variety(setup: &Setup) -> impl Eq + Hash + use<> {

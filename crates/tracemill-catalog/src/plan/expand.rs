@@ -8,7 +8,7 @@ use super::point::{Point, Setup, Workload};
 use super::resources;
 use crate::catalog::Catalog;
 use crate::fault::{Error, Fault};
-use crate::master::{Concurrency, Entry, Item, Lengths, Load, Scenario, ScenarioType, SpecDecoding};
+use crate::master::{Concurrency, Entry, Identity, Item, Lengths, Load, Scenario, ScenarioType, SpecDecoding};
 use crate::recipe;
 use crate::topology::{Pool, Topology};
 use crate::words::join;
@@ -82,10 +82,13 @@ pub(super) fn points(
 }
 
 fn runners(catalog: &Catalog, entry: &Entry, node_filter: Option<&str>, by_key: bool) -> Vec<Arc<str>> {
-    let Some(part) = node_filter.filter(|part| !part.is_empty()) else { return vec![Arc::clone(&entry.runner)] };
-    let nodes = catalog.runners.label(&entry.runner).into_iter().flat_map(|label| &label.nodes).map(|(node, _)| node);
+    let Some(part) = node_filter.filter(|part| !part.is_empty()) else {
+        return vec![Arc::clone(&entry.identity.runner)];
+    };
+    let nodes =
+        catalog.runners.label(&entry.identity.runner).into_iter().flat_map(|label| &label.nodes).map(|(node, _)| node);
     let mut seen = HashSet::new();
-    let names = by_key.then_some(&entry.runner).into_iter().chain(nodes);
+    let names = by_key.then_some(&entry.identity.runner).into_iter().chain(nodes);
     names.filter(|name| name.contains(part) && (!by_key || seen.insert(*name))).cloned().collect()
 }
 
@@ -102,12 +105,7 @@ fn setup(catalog: &Catalog, entry: &Entry, scenario: &Scenario, item: &Item) -> 
         },
     };
     Ok(Setup {
-        image: Arc::clone(&entry.image),
-        model: Arc::clone(&entry.model),
-        model_prefix: Arc::clone(&entry.model_prefix),
-        precision: Arc::clone(&entry.precision),
-        framework: Arc::clone(&entry.framework),
-        runner: Arc::clone(&entry.runner),
+        identity: entry.identity.clone(),
         spec_decoding: item.spec_decoding,
         disagg: entry.disagg,
         router: item.router.clone(),
@@ -140,7 +138,10 @@ fn add_points(
     }
     let mut values = if is_fixed { fixed_concurrencies(item, filter) } else { agentic_concurrencies(item, filter) };
     values.retain(|value| allows(&filter.concurrencies, value));
-    let on_runner = |runner: &Arc<str>| Arc::new(Setup { runner: Arc::clone(runner), ..setup.clone() });
+    let on_runner = |runner: &Arc<str>| {
+        let identity = Identity { runner: Arc::clone(runner), ..setup.identity.clone() };
+        Arc::new(Setup { identity, ..setup.clone() })
+    };
     let setups: Vec<Arc<Setup>> = runners.iter().map(on_runner).collect();
     let point = |setup: &Arc<Setup>, concurrencies: &[u32]| Point {
         key: Arc::clone(&entry.key),
@@ -188,7 +189,7 @@ fn fixed_concurrencies(item: &Item, filter: &Filter) -> Vec<u32> {
 }
 
 fn name(setup: &Setup, concurrencies: &[u32]) -> String {
-    let prefix = &setup.model_prefix;
+    let prefix = &setup.identity.model_prefix;
     let offload = match &setup.workload {
         Workload::Fixed { lengths, .. } => return format!("{prefix}_{lengths}"),
         Workload::Agentic { offload, .. } => offload.as_ref().map(|backend| format!("_kvdram-{}", backend.name)),

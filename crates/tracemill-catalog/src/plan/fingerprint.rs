@@ -29,7 +29,13 @@ impl Catalog {
         let text = |text: &str| Some(Node::of_text(text, 1));
         let count = |count: Option<u32>| count.map(|count| Node { value: yaml::Value::Int(count.into()), line: 1 });
         let (input, output) = setup.workload.lengths().map(|lengths| (lengths.input, lengths.output)).unzip();
-        let values = [text(&setup.image), text(&setup.model), text(&setup.precision), count(input), count(output)];
+        let values = [
+            text(&setup.identity.image),
+            text(&setup.identity.model),
+            text(&setup.identity.precision),
+            count(input),
+            count(output),
+        ];
         let bind = |variant: &Recipe| {
             let mut recipe = variant.over(shared);
             for (path, value) in BOUND_FIELDS.iter().zip(&values) {

@@ -88,7 +88,7 @@ impl Catalog {
             Selection::Matching { key_prefixes, precisions, frameworks, runners, multinode } => {
                 let is_known = |label: &str| match self.runners.labels {
                     Some(_) => self.runners.label(label).is_some(),
-                    None => self.entries.iter().any(|entry| &*entry.runner == label),
+                    None => self.entries.iter().any(|entry| &*entry.identity.runner == label),
                 };
                 if let Some(unknown) = runners.iter().find(|label| !is_known(label)) {
                     let known = format!("the labels of runners.yaml are: {}", quoted(self.runners.label_names()));
@@ -97,9 +97,9 @@ impl Catalog {
                 }
                 let matches = |entry: &&Entry| {
                     (key_prefixes.is_empty() || key_prefixes.iter().any(|prefix| entry.key.starts_with(prefix)))
-                        && allows(precisions, &&*entry.precision)
-                        && allows(frameworks, &&*entry.framework)
-                        && allows(runners, &&*entry.runner)
+                        && allows(precisions, &&*entry.identity.precision)
+                        && allows(frameworks, &&*entry.identity.framework)
+                        && allows(runners, &&*entry.identity.runner)
                         && multinode.is_none_or(|multinode| multinode == entry.multinode)
                 };
                 Ok(self.entries.iter().filter(matches).collect())

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::master::{Component, Item, Lengths, ScenarioType, SpecDecoding};
+use crate::master::{Component, Identity, Item, Lengths, ScenarioType, SpecDecoding};
 use crate::topology::Topology;
 
 /// One job: a server, and the concurrencies to measure on it.
@@ -36,13 +36,7 @@ impl Point {
 /// All that describes a point but its concurrency. Points with equal setups lie on one curve.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Setup {
-    pub image: Arc<str>,
-    pub model: Arc<str>,
-    pub model_prefix: Arc<str>,
-    pub precision: Arc<str>,
-    pub framework: Arc<str>,
-    /// A label, or one of its nodes.
-    pub runner: Arc<str>,
+    pub identity: Identity,
     pub spec_decoding: SpecDecoding,
     pub disagg: bool,
     pub router: Option<Component>,

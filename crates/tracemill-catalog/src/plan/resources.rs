@@ -21,9 +21,10 @@ pub(crate) fn dram_gb(
         return Ok(item.offload.is_none().then_some(0));
     };
     let fault = |message: String, fix: &str| Fault::new(&item.place, format!("{}: {message}", entry.key), fix);
-    let hardware = catalog.runners.hardware(&entry.runner);
+    let hardware = catalog.runners.hardware(&entry.identity.runner);
     let Some((node_gpus, dram_mib)) = hardware.and_then(|h| Some((u64::from(h.gpus_per_node), h.dram_mib?))) else {
-        let message = format!("DRAM offloading needs the hardware of `{}`, which is not recorded", entry.runner);
+        let message =
+            format!("DRAM offloading needs the hardware of `{}`, which is not recorded", entry.identity.runner);
         return Err(fault(message, "give its `gpus-per-node` and `available-cpu-dram-mib` in runners.yaml"));
     };
     let gpus = match &item.topology {
@@ -70,7 +71,7 @@ pub(crate) fn node_count(catalog: &Catalog, entry: &Entry, item: &Item) -> Resul
             return nodes
                 .map_err(|_| fault(&stated.place, format!("`{variable}` is not a number"), "give a node count"));
         }
-        let label = pool.hardware.as_deref().unwrap_or(&entry.runner);
+        let label = pool.hardware.as_deref().unwrap_or(&entry.identity.runner);
         let message = || format!("the node count needs the GPUs per node of `{label}`, which are not recorded");
         let node_gpus = catalog.runners.gpus_per_node(label);
         let node_gpus = node_gpus.ok_or_else(|| fault(&item.place, message(), "add its cluster to runners.yaml"))?;

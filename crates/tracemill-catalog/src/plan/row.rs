@@ -3,6 +3,7 @@
 use super::json::Object;
 use super::point::{EvalConcurrency, Point, Workload};
 use crate::layout::Layout;
+use crate::master::Identity;
 use crate::master::{Component, ScenarioType};
 use crate::topology::{Parallelism, Pool, Topology};
 
@@ -19,8 +20,9 @@ pub(super) fn row(point: &Point, style: Style) -> Object<'_> {
     let setup = &*point.setup;
     let (is_fixed, is_multinode) = (setup.workload.lengths().is_some(), setup.topology.is_multinode());
     let mut row = Object::default();
-    row.set("image", &*setup.image).set("model", &*setup.model).set("model-prefix", &*setup.model_prefix);
-    row.set("precision", &*setup.precision).set("framework", &*setup.framework).set("runner", &*setup.runner);
+    let Identity { image, model, model_prefix, precision, framework, runner } = &setup.identity;
+    row.set("image", &**image).set("model", &**model).set("model-prefix", &**model_prefix);
+    row.set("precision", &**precision).set("framework", &**framework).set("runner", &**runner);
     match &setup.topology {
         Topology::SingleNode(server) => set_degrees(&mut row, server).set("conc", point.highest()),
         Topology::MultiNode { prefill, decode } => row

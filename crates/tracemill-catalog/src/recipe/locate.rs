@@ -50,7 +50,7 @@ pub(crate) fn file_of(catalog: &Catalog, entry: &Entry, reference: &Located) -> 
     let (own, roots) = match path.strip_prefix("recipes/") {
         Some(rest) => (format!("{}/{rest}", recipe_folder(true)), Some(&catalog.settings.recipe_roots)),
         None if path.starts_with("benchmarks/") => (path.clone(), None),
-        None if &*entry.framework == LLM_D && !path.is_empty() => {
+        None if &*entry.identity.framework == LLM_D && !path.is_empty() => {
             (format!("benchmarks/multi_node/llm-d-recipes/{path}"), None)
         }
         None => {
@@ -81,7 +81,7 @@ pub(crate) fn file_of(catalog: &Catalog, entry: &Entry, reference: &Located) -> 
 /// Every variant that a reference selects, as its file has it. There is none in a format other than srt-slurm's.
 pub(crate) fn load(catalog: &Catalog, entry: &Entry, reference: &Located) -> Result<Vec<Recipe>, Missing> {
     let path = file_of(catalog, entry, reference)?;
-    let Some(document) = catalog.tree.document(&path).filter(|_| &*entry.framework != LLM_D) else {
+    let Some(document) = catalog.tree.document(&path).filter(|_| &*entry.identity.framework != LLM_D) else {
         return Ok(Vec::new());
     };
     let fault = |cause: &str, fix: &str| Fault::new(&reference.place, format!("{}: {path} {cause}", entry.key), fix);

@@ -111,6 +111,15 @@ pub enum JobState {
     Skipped,
 }
 
+impl JobState {
+    pub const ALL: [Self; 6] =
+        [Self::Pending, Self::Running, Self::Succeeded, Self::Failed, Self::Cancelled, Self::Skipped];
+
+    pub fn name(self) -> &'static str {
+        ["pending", "running", "succeeded", "failed", "cancelled", "skipped"][self as usize]
+    }
+}
+
 /// Jobs that ran on one chip. Every try counts, and skipped jobs do not.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct JobCount {

@@ -25,7 +25,7 @@ impl Policy<'_> {
     }
 
     fn golden(&self, draft_length: Option<u32>) -> Result<f64, String> {
-        let prefix = &self.point.setup.model_prefix;
+        let prefix = &self.point.setup.identity.model_prefix;
         let real = "or set `acceptance = \"real\"` on its launcher";
         let draft = draft_length
             .ok_or_else(|| format!("its server's arguments name no draft length; add `speculative-args`, {real}"))?;

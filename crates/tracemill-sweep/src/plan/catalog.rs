@@ -132,7 +132,7 @@ impl Builder<'_> {
         self.plan.unlaunchable.extend(draft.levels.iter().map(|(concurrency, name)| Entry {
             name: name.clone(),
             config_key: Some(draft.point.key.to_string()),
-            hardware: draft.point.setup.runner.to_string(),
+            hardware: draft.point.setup.identity.runner.to_string(),
             concurrency: *concurrency,
             is_eval: draft.is_eval,
             state: State::Skipped,
@@ -172,7 +172,7 @@ impl Builder<'_> {
         };
         // Among scripts, a missing one is a mistake, and a preset would measure something else under its name.
         let has_scripts = launcher.preset.is_some() || self.workspace.join("benchmarks/single_node").is_dir();
-        let preset = Preset::of_framework(&point.setup.framework).filter(|_| !has_scripts);
+        let preset = Preset::of_framework(&point.setup.identity.framework).filter(|_| !has_scripts);
         preset
             .map(|preset| plain(Some(preset)))
             .ok_or_else(|| format!("there is no script {tried}; add it, or a launcher in tracemill.toml"))
@@ -219,7 +219,7 @@ impl Builder<'_> {
         Ok(Planned {
             job,
             config_key: Some(point.key.to_string()),
-            hardware: setup.runner.to_string(),
+            hardware: setup.identity.runner.to_string(),
             bucket: match is_eval {
                 true => format!("{is_single_node} eval {}", setup.workload.scenario_type()),
                 false => format!("{is_single_node} {}", setup.workload.name()),
@@ -280,7 +280,7 @@ impl Builder<'_> {
             Some(_) => [&settings.fixed_args[..], &launcher.fixed_args].concat(),
             None => [&settings.agentic_args[..], &launcher.agentic_args].concat(),
         };
-        let load = Load { url: &url, model: Some(&*setup.model), concurrency, args: &args };
+        let load = Load { url: &url, model: Some(&*setup.identity.model), concurrency, args: &args };
         let mut aggregate = client::aggregate(concurrency, lengths.is_none(), &args);
         if let Topology::SingleNode(server) = setup.topology {
             let is_stated = server.stated_gpus.is_some() || server.dwdp.is_some();
@@ -295,7 +295,8 @@ impl Builder<'_> {
                 let route = Word::own(format!("{}/v1/chat/completions", url.as_str()));
                 let mut meta = variables::eval_meta(point, concurrency);
                 meta.extend(is_simulated.then(|| ("simulated".to_owned(), true.into())));
-                let thresholds = self.catalog.thresholds(&setup.model_prefix).map_err(|error| error.to_string())?;
+                let thresholds =
+                    self.catalog.thresholds(&setup.identity.model_prefix).map_err(|error| error.to_string())?;
                 (
                     Measure::Eval { meta, thresholds },
                     exam.command(&route, &Word::own(client::point_folder(concurrency)))?,
@@ -320,7 +321,7 @@ impl Builder<'_> {
         let own = format!("utils/evals/{task}.yaml");
         Exam {
             program: settings.program.as_deref().unwrap_or(eval::PROGRAM).to_owned(),
-            model: point.setup.model.to_string(),
+            model: point.setup.identity.model.to_string(),
             task: if self.workspace.join(&own).is_file() { own } else { task.to_owned() },
             concurrency,
             context_tokens: point
@@ -347,8 +348,8 @@ impl Builder<'_> {
             _ if !setup.topology.is_multinode() => 1,
             Some(nodes) => nodes.max(1),
             None => {
-                let unknown = || format!("runners.yaml does not give the GPUs per node of `{}`", setup.runner);
-                gpus.div_ceil(self.catalog.gpus_per_node(&setup.runner).ok_or_else(unknown)?.into()).max(1)
+                let unknown = || format!("runners.yaml does not give the GPUs per node of `{}`", setup.identity.runner);
+                gpus.div_ceil(self.catalog.gpus_per_node(&setup.identity.runner).ok_or_else(unknown)?.into()).max(1)
             }
         };
         let args = word::render(&[&slurm.args[..], &draft.launcher.slurm_args].concat(), variables)?;

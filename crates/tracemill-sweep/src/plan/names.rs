@@ -53,12 +53,12 @@ impl Names {
         let mut name = format!(
             "{}_{}_{}_{layout}_disagg-{}_spec-{}_conc{}_{}",
             point.name,
-            setup.precision,
-            setup.framework,
+            setup.identity.precision,
+            setup.identity.framework,
             setup.disagg,
             setup.spec_decoding.name(),
             levels.iter().map(u32::to_string).collect::<Vec<_>>().join("x"),
-            setup.runner.trim_start_matches("cluster:"),
+            setup.identity.runner.trim_start_matches("cluster:"),
         );
         name.extend(point.fingerprint.as_ref().map(|fingerprint| format!("_recipe-{fingerprint:.16}")));
         let name = self.unique(if is_eval { "eval" } else { "result" }, &name);

@@ -12,12 +12,12 @@ pub(super) fn of(point: &Point, result_name: &str, is_eval: bool) -> Variables {
     let [input, output, context] =
         lengths.map_or([0; 3], |lengths| [lengths.input, lengths.output, lengths.max_model_len()]);
     let common: [(&str, &dyn ToString); 22] = [
-        ("IMAGE", &setup.image),
-        ("MODEL", &setup.model),
-        ("MODEL_PREFIX", &setup.model_prefix),
-        ("PRECISION", &setup.precision),
-        ("FRAMEWORK", &setup.framework),
-        ("RUNNER_TYPE", &setup.runner),
+        ("IMAGE", &setup.identity.image),
+        ("MODEL", &setup.identity.model),
+        ("MODEL_PREFIX", &setup.identity.model_prefix),
+        ("PRECISION", &setup.identity.precision),
+        ("FRAMEWORK", &setup.identity.framework),
+        ("RUNNER_TYPE", &setup.identity.runner),
         ("EXP_NAME", &point.name),
         ("RECIPE_FINGERPRINT", &point.fingerprint.as_deref().unwrap_or_default()),
         ("ISL", &input),
@@ -91,11 +91,11 @@ pub(super) fn eval_meta(point: &Point, concurrency: u32) -> Map<String, Value> {
     let lengths = setup.workload.lengths();
     let fields = [
         ("is_multinode", json!(setup.topology.is_multinode())),
-        ("infmax_model_prefix", json!(&*setup.model_prefix)),
-        ("model", json!(&*setup.model)),
-        ("hw", json!(&*setup.runner)),
-        ("framework", json!(&*setup.framework)),
-        ("precision", json!(&*setup.precision)),
+        ("infmax_model_prefix", json!(&*setup.identity.model_prefix)),
+        ("model", json!(&*setup.identity.model)),
+        ("hw", json!(&*setup.identity.runner)),
+        ("framework", json!(&*setup.identity.framework)),
+        ("precision", json!(&*setup.identity.precision)),
         ("spec_decoding", json!(setup.spec_decoding.name())),
         ("isl", json!(lengths.map_or(0, |lengths| lengths.input))),
         ("osl", json!(lengths.map_or(0, |lengths| lengths.output))),

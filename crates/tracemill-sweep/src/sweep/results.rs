@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
-use tracemill_store::{IngestOptions, Ingested, Job, JobState, Manifest, Query, Scope, Store};
+use tracemill_store::{IngestOptions, Ingested, Job, Manifest, Query, Scope, Store};
 
 use super::summary::{self, Row};
 use crate::ledger::{Entry, Ledger, State};
@@ -73,14 +73,13 @@ impl Results {
 }
 
 fn job(entry: &Entry) -> Job {
-    use JobState::{Cancelled, Failed, Pending, Running, Skipped, Succeeded};
     Job {
         name: entry.name.clone(),
         config_key: entry.config_key.clone(),
         hardware: entry.hardware.clone(),
         concurrency: Some(entry.concurrency),
         is_eval: entry.is_eval,
-        state: [Pending, Running, Succeeded, Failed, Cancelled, Skipped][entry.state as usize],
+        state: entry.state,
         reason: entry.reason.clone(),
         log_excerpt: entry.excerpt.clone(),
         retries: entry.tries.saturating_sub(1),

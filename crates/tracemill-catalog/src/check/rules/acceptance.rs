@@ -67,7 +67,7 @@ fn unless_golden(
     (length, place): (f64, &Place),
     offset: f64,
 ) -> Option<Fault> {
-    let (prefix, thinking) = (&*usage.entry.model_prefix, thinking(usage));
+    let (prefix, thinking) = (&*usage.entry.identity.model_prefix, thinking(usage));
     let golden = match drafts {
         [] => scope.golden.lengths(prefix, thinking, None),
         _ => drafts.iter().flat_map(|&draft| scope.golden.lengths(prefix, thinking, Some(draft))).collect(),
@@ -124,11 +124,12 @@ pub(super) fn unforced(scope: &Scope) -> Vec<Fault> {
     let is_agentic = |usage: &Usage| usage.scenario.kind() == ScenarioType::Agentic && has_golden(scope);
     for usage in scope.usages.iter().filter(|usage| is_agentic(usage) && injection(usage).is_none()) {
         for (recipe, speculation) in speculations(&usage.recipes) {
-            let golden = scope.golden.lengths(&usage.entry.model_prefix, thinking(usage), speculation.draft_length);
+            let golden =
+                scope.golden.lengths(&usage.entry.identity.model_prefix, thinking(usage), speculation.draft_length);
             if is_automatic(scope, usage) && golden.is_empty() {
                 let message = format!(
                     "`{}` has no golden acceptance length for {}",
-                    usage.entry.model_prefix,
+                    usage.entry.identity.model_prefix,
                     draft_words(speculation.draft_length.as_slice())
                 );
                 faults.push(usage.fault(
@@ -195,7 +196,7 @@ fn bad_injection(usage: &Usage) -> Option<Fault> {
             .iter()
             .any(|recipe| Role::ALL.into_iter().filter_map(|role| Speculation::of(recipe, role)).any(|s| holds(&s)))
     };
-    let (cause, fix) = match &*usage.entry.framework {
+    let (cause, fix) = match &*usage.entry.identity.framework {
         "" => return None,
         framework if !["dynamo-vllm", "dynamo-sglang"].contains(&framework) => {
             ("it works only for `dynamo-vllm` and `dynamo-sglang`", "force the length in the recipe")

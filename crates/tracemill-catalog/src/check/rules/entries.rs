@@ -14,7 +14,7 @@ pub(super) fn out_of_range(scope: &Scope) -> Vec<Fault> {
     let mut faults = scope.defects(&[Kind::Range]);
     for usage in &scope.usages {
         let Topology::SingleNode(server) = usage.item.topology else { continue };
-        let (gpus, runner) = (server.gpus(), &usage.entry.runner);
+        let (gpus, runner) = (server.gpus(), &usage.entry.identity.runner);
         if let Some(node_gpus) =
             scope.catalog.runners.gpus_per_node(runner).filter(|&node_gpus| gpus > node_gpus.into())
         {
@@ -47,15 +47,16 @@ pub(super) fn unknown_runners(scope: &Scope) -> Vec<Fault> {
             "restore it",
         )];
     }
-    let entries = scope.catalog.entries.iter().filter(|entry| runners.labels.is_some() && !entry.runner.is_empty());
-    let faults = entries.filter(|entry| runners.label(&entry.runner).is_none()).map(|entry| {
-        let as_cluster = runners.label(&format!("{CLUSTER_PREFIX}{}", entry.runner));
+    let entries =
+        scope.catalog.entries.iter().filter(|entry| runners.labels.is_some() && !entry.identity.runner.is_empty());
+    let faults = entries.filter(|entry| runners.label(&entry.identity.runner).is_none()).map(|entry| {
+        let as_cluster = runners.label(&format!("{CLUSTER_PREFIX}{}", entry.identity.runner));
         let fix = suggest(
-            as_cluster.map_or(&entry.runner, |label| &label.name),
+            as_cluster.map_or(&entry.identity.runner, |label| &label.name),
             runners.label_names(),
             "add the label and its nodes",
         );
-        let message = format!("{}: the runner `{}` is not a label of runners.yaml", entry.key, entry.runner);
+        let message = format!("{}: the runner `{}` is not a label of runners.yaml", entry.key, entry.identity.runner);
         Fault::new(&entry.place_of("runner"), message, fix)
     });
     faults.collect()
@@ -87,7 +88,8 @@ pub(super) fn cluster_membership(scope: &Scope) -> Vec<Fault> {
 
 pub(super) fn unplannable(scope: &Scope) -> Vec<Fault> {
     let mut faults = Vec::new();
-    for usage in scope.usages.iter().filter(|usage| !usage.entry.runner.is_empty() && !scope.catalog.runners.is_damaged)
+    for usage in
+        scope.usages.iter().filter(|usage| !usage.entry.identity.runner.is_empty() && !scope.catalog.runners.is_damaged)
     {
         if let Load::Agentic { dram_utilization } = usage.scenario.load {
             faults.extend(plan::dram_gb(scope.catalog, usage.entry, usage.item, dram_utilization).err());

@@ -93,7 +93,7 @@ pub(super) fn bound_fields(scope: &Scope) -> Vec<Fault> {
 pub(super) fn images(scope: &Scope) -> Vec<Fault> {
     compare(scope, "use one image in both; results carry the master's", |usage, recipe| {
         let node = unbound(scope, usage, recipe, ["model", "container"])?;
-        let (container, image) = (plain(node), &usage.entry.image);
+        let (container, image) = (plain(node), &usage.entry.identity.image);
         let is_alias = IMAGE_ALIASES.contains(&&*container) || scope.catalog.runners.image_aliases.contains(&container);
         // Enroot writes `registry#name` for `registry/name`.
         let agrees = is_alias || image.is_empty() || container.replace('#', "/") == image.replace('#', "/");
@@ -104,7 +104,7 @@ pub(super) fn images(scope: &Scope) -> Vec<Fault> {
 pub(super) fn precisions(scope: &Scope) -> Vec<Fault> {
     compare(scope, "correct the one that is wrong", |usage, recipe| {
         let node = unbound(scope, usage, recipe, ["model", "precision"])?;
-        let (stated, precision) = (plain(node), &usage.entry.precision);
+        let (stated, precision) = (plain(node), &usage.entry.identity.precision);
         let class = |name: &str| name.to_lowercase().replace("mxfp", "fp").replace("nvfp", "fp");
         let agrees = precision.is_empty() || class(&stated) == class(precision);
         disagreement(node, format!("`{stated}`"), format!("the precision `{precision}`")).filter(|_| !agrees)

@@ -13,7 +13,7 @@ pub(super) fn missing_launchers(scope: &Scope) -> Vec<Fault> {
         .entries
         .iter()
         .filter(|entry| scope.keeps.launchers && entry.items().any(|(_, item)| item.srt_recipe.is_none()));
-    let used: HashSet<&str> = entries.map(|entry| &*entry.runner).collect();
+    let used: HashSet<&str> = entries.map(|entry| &*entry.identity.runner).collect();
     let mut faults = Vec::new();
     for label in catalog.runners.labels().iter().filter(|label| used.contains(&*label.name)) {
         let mut seen = HashSet::new();
@@ -33,11 +33,14 @@ pub(super) fn missing_scripts(scope: &Scope) -> Vec<Fault> {
     let (mut faults, mut reported) = (Vec::new(), HashSet::new());
     for usage in scope.usages.iter().filter(|usage| scope.keeps.scripts && usage.reference.is_none()) {
         let entry = usage.entry;
-        if [&entry.model_prefix, &entry.precision, &entry.framework, &entry.runner].iter().any(|text| text.is_empty()) {
+        if [&entry.identity.model_prefix, &entry.identity.precision, &entry.identity.framework, &entry.identity.runner]
+            .iter()
+            .any(|text| text.is_empty())
+        {
             continue;
         }
         // Without the label or the launcher, the script's name is a guess.
-        let is_guess = entry.multinode || catalog.runners.label(&entry.runner).is_none();
+        let is_guess = entry.multinode || catalog.runners.label(&entry.identity.runner).is_none();
         let lookups = scripts::lookups(catalog, entry, usage.scenario.kind(), usage.item).into_iter();
         let lookups = lookups.filter(|lookup| {
             is_guess || !scope.keeps.launchers || catalog.tree.exists(&launcher_path(catalog, lookup.launcher))

@@ -4,8 +4,9 @@ mod changelog;
 mod check;
 mod edit;
 mod location;
-pub(crate) mod plan;
+mod plan;
 mod retire;
+pub(crate) mod selection;
 
 use crate::exit::Outcome;
 

@@ -39,7 +39,13 @@ fn catalog_keys(folder: &Path) -> anyhow::Result<Vec<CatalogKey>> {
     let matrix = Catalog::open(&Location::of(folder))?.plan(&Selection::all(), &Default::default(), Evals::None)?;
     let key = |tracemill_catalog::Point { key, setup: s, .. }: &tracemill_catalog::Point| CatalogKey {
         key: key.to_string(),
-        combination: Combination::new(&s.model_prefix, &s.runner, &s.framework, &s.precision, s.spec_decoding.name()),
+        combination: Combination::new(
+            &s.identity.model_prefix,
+            &s.identity.runner,
+            &s.identity.framework,
+            &s.identity.precision,
+            s.spec_decoding.name(),
+        ),
         workload: s.workload.lengths().map_or(Workload::Agentic, |l| Workload::Fixed { isl: l.input, osl: l.output }),
     };
     Ok(matrix.points.iter().map(key).collect())

@@ -13,7 +13,7 @@ use tracemill_sweep::{Hook, Ledger, Plan, Settings};
 
 use self::curve::CurveFlags;
 use self::run::RunFlags;
-use super::catalog::plan::{self, Planned, Selected};
+use super::catalog::selection::{self, Planned, Selected};
 use crate::exit::{Failure, Outcome};
 use crate::signals::Interrupt;
 use crate::terminal;
@@ -41,7 +41,7 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     #[command(flatten)]
-    Select(Box<plan::Command>),
+    Select(Box<selection::Command>),
     /// Show the state of each point of a sweep
     Status {
         /// The sweep's folder [default: the newest in sweeps/]
@@ -68,8 +68,8 @@ pub(crate) fn run(args: Args) -> Outcome {
         return Err(anyhow!("--url and its flags are for a sweep without a catalog; leave them out here").into());
     }
     match command {
-        Command::Select(selection) => {
-            let Selected { catalog, folder, planned } = plan::select(*selection)?;
+        Command::Select(flags) => {
+            let Selected { catalog, folder, planned } = selection::select(*flags)?;
             let mut settings = Settings::of(&catalog)?;
             settings.executor = args.run.executor.unwrap_or(settings.executor);
             let change = if let Planned::Change(change) = &planned { Some(change.metadata()) } else { None };
