@@ -45,7 +45,7 @@ fn table(lines: &[Line]) -> String {
     let cells = lines.iter().map(|line| {
         [
             line.scenario(),
-            line.setup.runner.to_string(),
+            line.setup.identity.runner.to_string(),
             line.setup.topology.to_string(),
             format!("{:>4}", line.setup.topology.gpus()),
             format!("{:>5}", or_dash(line.setup.node_count.map(|nodes| nodes.to_string()))),
