@@ -19,27 +19,41 @@ const INGEST_LIMIT: Duration = Duration::from_secs(10);
 const QUERY_LIMIT: Duration = Duration::from_millis(100);
 const HARDWARE: [&str; 10] =
     ["h100", "h200", "b200", "b300", "gb200", "gb300", "mi300x", "mi325x", "mi355x", "rtx6000pro"];
-const POINTS_OF_CURVE: usize = 25;
-/// Ten chips, five frameworks and two precisions.
-const POINTS_OF_MODEL: usize = 100 * POINTS_OF_CURVE;
+/// Of each model: ten chips, five frameworks and two precisions.
+const CURVES: usize = 100;
 
 type Outcome<T> = Result<T, Box<dyn Error>>;
 
+/// One way to arrange the points. Each day has one run for each curve of each model.
+#[derive(Clone, Copy)]
+struct Shape {
+    name: &'static str,
+    models: usize,
+    points_of_run: usize,
+    append_only: bool,
+}
+
+const SHAPES: [Shape; 4] = [
+    Shape { name: "40 models on one day", models: 40, points_of_run: 25, append_only: false },
+    Shape { name: "one model on 1,000 days, with 100,000 runs", models: 1, points_of_run: 1, append_only: false },
+    Shape { name: "one model on 40 days, all append-only", models: 1, points_of_run: 25, append_only: true },
+    Shape { name: "one model on one day, so all latest", models: 1, points_of_run: 1000, append_only: false },
+];
+
 fn main() -> Outcome<ExitCode> {
     let mut is_within_limits = true;
-    // The same number of points as a long history of few models, and as the latest points of many.
-    for (models, days) in [(4, 10), (40, 1)] {
-        println!("{POINTS} points: {models} models, each measured on {days} day(s)");
+    for shape in SHAPES {
+        println!("{POINTS} points: {}", shape.name);
         let folder = tempfile::tempdir()?;
         let (rows, db) = (folder.path().join("rows.json"), folder.path().join("results.db"));
-        write_rows(&rows, models)?;
-        let ingest = || Store::create(&db)?.ingest(read(std::slice::from_ref(&rows), &IngestOptions::default())?);
+        write_rows(&rows, shape)?;
+        let options = IngestOptions { append_only: Some(shape.append_only), ..IngestOptions::default() };
+        let ingest = || Store::create(&db)?.ingest(read(std::slice::from_ref(&rows), &options)?);
         is_within_limits &= timed("ingest", INGEST_LIMIT, || Ok(format!("{} added", ingest()?.points.added)))?;
         is_within_limits &=
             timed("ingest again", INGEST_LIMIT, || Ok(format!("{} unchanged", ingest()?.points.unchanged)))?;
         let one_model = Filter { models: vec!["model0".to_owned()], ..Filter::default() };
         is_within_limits &= timed("frontiers of one model", QUERY_LIMIT, || query(&db, one_model))?;
-        timed("frontiers of all models", Duration::MAX, || query(&db, Filter::default()))?;
         let megabytes = |path: &Path| path.metadata().map(|metadata| metadata.len() / 1_000_000);
         println!("  {} MB of JSON, {} MB of store", megabytes(&rows)?, megabytes(&db)?);
     }
@@ -67,20 +81,21 @@ fn timed(name: &str, limit: Duration, work: impl FnOnce() -> Outcome<String>) ->
 }
 
 /// Rows as upstream's API serves them, with 33 metrics each.
-fn write_rows(path: &Path, models: usize) -> Outcome<()> {
+fn write_rows(path: &Path, shape: Shape) -> Outcome<()> {
     let mut out = BufWriter::new(std::fs::File::create(path)?);
     for index in 0..POINTS {
-        let (model, day) = (index / POINTS_OF_MODEL % models, index / POINTS_OF_MODEL / models);
-        let date = date(2026, 1, 1).checked_add(Span::new().days(day as i64))?;
-        write!(out, "{}{}", if index == 0 { "[" } else { "," }, row(index, model, date))?;
+        let day = index / shape.points_of_run / CURVES / shape.models;
+        let date = date(2024, 1, 1).checked_add(Span::new().days(day as i64))?;
+        write!(out, "{}{}", if index == 0 { "[" } else { "," }, row(index, shape, date))?;
     }
     write!(out, "]")?;
     Ok(out.flush()?)
 }
 
-fn row(index: usize, model: usize, date: Date) -> Value {
-    let curve = index / POINTS_OF_CURVE;
-    let (tp, concurrency) = (1 << (index % 5), 4 << (index / 5 % 5));
+fn row(index: usize, shape: Shape, date: Date) -> Value {
+    let (run, place) = (index / shape.points_of_run, index % shape.points_of_run);
+    let (model, curve) = (run / CURVES % shape.models, run % CURVES);
+    let (tp, concurrency) = (1 << (place % 5), 4 * (1 + place as u32 / 5));
     let load = f64::from(concurrency) / f64::from(tp) * (1.0 + (index as f64 * 0.618).fract() / 5.0);
     let mut metrics = Map::new();
     for (rank, stat) in ["mean", "median", "std", "p90", "p99", "p99.9"].into_iter().enumerate() {
@@ -99,6 +114,6 @@ fn row(index: usize, model: usize, date: Date) -> Value {
         "decode_tp": tp, "decode_ep": 1, "decode_dp_attention": false, "decode_num_workers": 0,
         "num_prefill_gpu": tp, "num_decode_gpu": tp, "isl": 8192, "osl": 1024, "conc": concurrency,
         "image": "example/engine:1", "metrics": metrics, "date": date,
-        "run_url": format!("https://example.com/actions/runs/{curve}/attempts/1"),
+        "run_url": format!("https://example.com/actions/runs/{run}/attempts/1"),
     })
 }

@@ -37,9 +37,10 @@ pub struct Batch {
     pub skipped: Vec<Skipped>,
     /// What the user should know, though nothing was lost.
     pub notes: Vec<String>,
+    pub(crate) repeats: usize,
     pub(crate) options: IngestOptions,
     pub(crate) runs: Vec<NewRun>,
-    /// Upstream's job counts, which name a date and no run.
+    /// Upstream's job counts, which name a date and no run. There is one for each date and chip.
     pub(crate) job_counts: Vec<(Date, JobCount)>,
     pub(crate) listings: Vec<Listing>,
 }
@@ -53,6 +54,8 @@ impl Batch {
 #[derive(Debug)]
 pub(crate) struct NewRun {
     pub(crate) id: String,
+    /// Its id is a digest of its rows.
+    pub(crate) is_anonymous: bool,
     pub(crate) kind: RunKind,
     pub(crate) name: Option<String>,
     pub(crate) date: Option<Date>,
@@ -74,6 +77,7 @@ impl NewRun {
     pub(crate) fn new(id: &str, kind: RunKind) -> Self {
         Self {
             id: id.to_owned(),
+            is_anonymous: id.is_empty(),
             kind,
             name: None,
             date: None,
@@ -113,6 +117,7 @@ impl NewPoint {
 
 #[derive(Debug)]
 pub(crate) struct NewEval {
+    pub(crate) place: String,
     pub(crate) scores: Scores,
     pub(crate) date: Option<Date>,
     pub(crate) samples: Vec<Sample>,

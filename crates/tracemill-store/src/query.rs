@@ -3,6 +3,7 @@
 use jiff::civil::Date;
 
 use crate::model::deployment::{Curve, Deployment, Workload};
+use crate::model::eval::Scores;
 use crate::model::names;
 use crate::model::point::Measurement;
 
@@ -65,6 +66,12 @@ impl Filter {
         self.allows_variant(&point.deployment)
             && allows(&self.concurrencies, &point.concurrency)
             && !(self.only_sound && is_unsound)
+    }
+
+    /// Upstream's API does not say the workload of an eval, which then fits any.
+    pub(crate) fn allows_load(&self, eval: &Scores) -> bool {
+        eval.workload.is_none_or(|workload| allows(&self.workloads, &workload))
+            && eval.concurrency.map_or(self.concurrencies.is_empty(), |level| allows(&self.concurrencies, &level))
     }
 
     pub(crate) fn allows_deployment(&self, deployment: &Deployment) -> bool {

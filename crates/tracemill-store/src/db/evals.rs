@@ -47,7 +47,7 @@ impl Store {
                 let is_latest = is_published && last_dates.entry(subject).or_insert(*date) == date;
                 is_latest || chosen.contains(run) || matches!(query.scope, Scope::All | Scope::Purged)
             });
-            Ok(evals.into_iter().map(|(_, eval)| eval).collect())
+            Ok(evals.into_iter().map(|(_, eval)| eval).filter(|eval| filter.allows_load(&eval.scores)).collect())
         })
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::civil::Date;
 use serde::Serialize;
 
-use super::latest::{end_of, live_points, official_segments, resolve};
+use super::latest::{end_of, resolve, with_official_runs};
 use super::load::Loader;
 use super::store::Store;
 use crate::analysis::axes::Axes;
@@ -50,7 +50,8 @@ impl Store {
             for date in dates {
                 let mut points = Vec::new();
                 for runs in &curves {
-                    points.extend(resolve(runs.iter().skip_while(|run| run[0].run.date > date).cloned().map(Ok))?);
+                    let until_then = &runs[runs.partition_point(|run| run[0].run.date > date)..];
+                    points.extend(resolve(until_then.iter().cloned().map(Ok))?);
                 }
                 points.retain(|point| filter.allows_point(point));
                 for frontier in frontiers(&points, axes, pricing) {
@@ -80,9 +81,7 @@ impl Store {
             let mut loader = Loader::new(db)?;
             let mut families: BTreeMap<Curve, Vec<Runs>> = BTreeMap::new();
             for (key, curve) in loader.curves()?.into_iter().filter(|(_, curve)| filter.allows_curve(curve)) {
-                let segments = official_segments(&loader, key, &end_of(Date::MAX))?;
-                let mut runs: Runs =
-                    segments.into_iter().map(|segment| live_points(&mut loader, segment)).collect::<Result<_>>()?;
+                let mut runs: Runs = with_official_runs(&mut loader, key, &end_of(Date::MAX), |runs| runs.collect())?;
                 runs.retain(|points| !points.is_empty());
                 families.entry(Curve { disagg: None, kv_offload: None, ..curve }).or_default().push(runs);
             }

@@ -1,22 +1,24 @@
 //! Stores a batch in one transaction.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 use jiff::tz::Offset;
-use rusqlite::Connection;
+use rusqlite::{Connection, OptionalExtension};
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::latest::{Hidden, Watch};
+use super::latest::{Hidden, Watch, end_of, of_curve};
 use super::load::{Loader, find_run};
+use super::purges::Withdrawn;
 use super::store::Store;
 use super::write::{Writer, Written, to_json, update_run};
 use crate::batch::{Batch, IngestOptions, NewRun, Skipped};
 use crate::error::{Error, Result};
 use crate::model::deployment::Curve;
-use crate::model::run::{Run, RunKind};
+use crate::model::point::Id;
+use crate::model::run::{JobCount, Run, RunKind};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Ingested {
@@ -28,6 +30,10 @@ pub struct Ingested {
     pub listings: Tally,
     /// Points of the batch that a purge keeps out of sight.
     pub still_purged: usize,
+    /// Official points of the batch that are stored and are not latest, since their curve has a newer run.
+    pub superseded: usize,
+    /// Rows that say the same as another of the batch, and so are in no tally.
+    pub repeats: usize,
     pub hidden: Vec<Hidden>,
     pub skipped: Vec<Skipped>,
     pub notes: Vec<String>,
@@ -66,35 +72,41 @@ impl Store {
 }
 
 fn ingest(db: &Connection, batch: Batch) -> Result<Ingested> {
-    let Batch { skipped, notes, options, mut runs, job_counts, listings } = batch;
-    let mut report = Ingested { skipped, notes, ..Ingested::default() };
+    let Batch { skipped, notes, repeats, options, mut runs, job_counts, listings } = batch;
+    let mut report = Ingested { skipped, notes, repeats, ..Ingested::default() };
     let mut loader = Loader::new(db)?;
     let mut headers = Vec::new();
     for new in &mut runs {
         let key = find_run(db, &new.id)?;
-        let stored = key.map(|key| loader.run(key)).transpose()?;
-        if stored.as_ref().is_some_and(|run| (run.kind == RunKind::Single) != (new.kind == RunKind::Single)) {
-            return Err(Error::Refused(format!("the store has another kind of run as {}; choose another id", new.id)));
-        }
-        let run = header(new, stored.map(Arc::unwrap_or_clone), &options, &mut report.notes);
+        let stored = key.map(|key| stored_run(&mut loader, key, new)).transpose()?;
+        let run = header(new, stored, &options, &mut report.notes);
         let unlabelled = new.points.iter_mut().filter(|point| point.takes_labels);
         unlabelled.for_each(|point| point.measurement.label(&run.labels));
         headers.push((key, run));
     }
     let touched: FxHashSet<Curve> =
         runs.iter().flat_map(|run| &run.points).map(|point| point.measurement.curve()).collect();
-    let curves = loader.curves()?.into_iter().filter(|(_, curve)| touched.contains(curve));
-    let watch = Watch::new(&mut loader, curves.map(|(key, _)| key))?;
+    let watch = Watch::new(&mut loader, keys_of(db, &touched)?)?;
+    let withdrawn = runs.iter().any(|run| run.is_anonymous).then(|| Withdrawn::new(&mut loader)).transpose()?;
 
-    let mut writer = Writer::new(db)?;
-    for (new, (key, run)) in runs.into_iter().zip(headers) {
-        let key = match key {
+    let (mut writer, mut written) = (Writer::new(db)?, Vec::new());
+    for (new, (stored_key, run)) in runs.into_iter().zip(headers) {
+        let key = match stored_key {
             Some(key) => update_run(db, key, &run).map(|()| key)?,
             None => insert_run(db, &run)?,
         };
-        for point in new.points {
-            let id = point.measurement.id(&run.id, run.kind, point.attempt);
-            report.still_purged += usize::from(loader.is_purged(key, Some(point.attempt), Some(id)));
+        let ids: Vec<Id> =
+            new.points.iter().map(|point| point.measurement.id(&run.id, run.kind, point.attempt)).collect();
+        let kept = ids.iter().copied().collect();
+        for (point, id) in new.points.into_iter().zip(ids) {
+            match (stored_key, &withdrawn) {
+                (Some(_), _) if point.takes_labels || point.job.is_some() => {
+                    writer.rename_predecessor(key, id, &point, &kept)?;
+                }
+                (None, Some(withdrawn)) if new.is_anonymous => withdrawn.extend_to(db, key, id, &point.measurement)?,
+                _ => {}
+            }
+            written.push((key, point.attempt, id, run.official));
             report.points.count(writer.point(key, id, point)?);
         }
         for eval in &new.evals {
@@ -105,26 +117,49 @@ fn ingest(db: &Connection, batch: Batch) -> Result<Ingested> {
             db.execute(sql, (key, to_json(&new.jobs)))?;
         }
         for count in &new.job_counts {
-            let counts = (count.succeeded, count.total);
-            report.job_counts.count(put_job_count(db, ("job_counts", "run"), &key, &count.hardware, counts)?);
+            report.job_counts.count(put_job_count(db, ("job_counts", "run"), &key, count)?);
         }
         report.runs.push(run);
     }
-
-    let mut by_day: BTreeMap<(String, String), (u64, u64)> = BTreeMap::new();
-    for (date, count) in job_counts {
-        let sums = by_day.entry((date.to_string(), count.hardware)).or_default();
-        *sums = (sums.0 + count.succeeded, sums.1 + count.total);
-    }
-    for ((date, hardware), counts) in by_day {
-        report.job_counts.count(put_job_count(db, ("published_job_counts", "date"), &date, &hardware, counts)?);
+    for (date, count) in &job_counts {
+        report.job_counts.count(put_job_count(db, ("published_job_counts", "date"), &date.to_string(), count)?);
     }
     for listing in &listings {
         let added = db.prepare_cached("INSERT OR IGNORE INTO listings VALUES (?)")?.execute([to_json(listing)])?;
         report.listings.count(if added > 0 { Written::Added } else { Written::Unchanged });
     }
-    report.hidden = watch.hidden(&mut Loader::new(db)?)?;
+
+    let (mut loader, mut latest) = (Loader::new(db)?, FxHashSet::default());
+    for curve in keys_of(db, &touched)? {
+        latest.extend(of_curve(&mut loader, curve, &end_of(Date::MAX))?.iter().map(|point| point.id));
+    }
+    for (run, attempt, id, is_official) in written {
+        let is_purged = loader.is_purged(run, Some(attempt), Some(id));
+        report.still_purged += usize::from(is_purged);
+        report.superseded += usize::from(is_official && !is_purged && !latest.contains(&id));
+    }
+    report.hidden = watch.hidden(&mut loader)?;
     Ok(report)
+}
+
+/// Of those that the store has.
+fn keys_of(db: &Connection, curves: &FxHashSet<Curve>) -> Result<Vec<i64>> {
+    let mut find = db.prepare_cached("SELECT key FROM curves WHERE json = ?")?;
+    let keys =
+        curves.iter().filter_map(|curve| find.query_row([to_json(curve)], |row| row.get(0)).optional().transpose());
+    Ok(keys.collect::<Result<_, _>>()?)
+}
+
+/// A run has the date of its last attempt, in whatever order its rows arrive.
+fn stored_run(loader: &mut Loader, key: i64, new: &NewRun) -> Result<Run> {
+    let run = Arc::unwrap_or_clone(loader.run(key)?);
+    if (run.kind == RunKind::Single) != (new.kind == RunKind::Single) {
+        return Err(Error::Refused(format!("the store has another kind of run as {}; choose another id", new.id)));
+    }
+    let sql = "SELECT last_attempt FROM runs WHERE key = ?";
+    let last_attempt: u32 = loader.db.prepare_cached(sql)?.query_row([key], |row| row.get(0))?;
+    let newer_date = new.date.filter(|_| new.points.iter().any(|point| point.attempt > last_attempt));
+    Ok(Run { date: newer_date.unwrap_or(run.date), ..run })
 }
 
 /// What a user has set or promoted outlasts a plain ingest of the same files.
@@ -154,7 +189,9 @@ fn header(new: &NewRun, stored: Option<Run>, options: &IngestOptions, notes: &mu
     }
     run.name = options.name.clone().or(run.name).or_else(|| new.name.clone());
     run.date = options.date.unwrap_or(run.date);
-    run.append_only = options.append_only.unwrap_or(run.append_only);
+    // Upstream's changelog, which says that a run is append-only, is an artifact of its own and can come later.
+    let says_append_only = new.append_only && run.changelog.is_empty() && !new.changelog.is_empty();
+    run.append_only = options.append_only.unwrap_or(run.append_only || says_append_only);
     run.url = run.url.or_else(|| new.url.clone());
     run.commit = new.commit.clone().or(run.commit);
     run.branch = new.branch.clone().or(run.branch);
@@ -182,8 +219,7 @@ fn put_job_count(
     db: &Connection,
     (table, owner_column): (&str, &str),
     owner: &dyn rusqlite::ToSql,
-    hardware: &str,
-    (succeeded, total): (u64, u64),
+    JobCount { hardware, succeeded, total }: &JobCount,
 ) -> Result<Written> {
     let row = (owner, hardware, succeeded.cast_signed(), total.cast_signed());
     if db.prepare_cached(&format!("INSERT OR IGNORE INTO {table} VALUES (?, ?, ?, ?)"))?.execute(row)? > 0 {

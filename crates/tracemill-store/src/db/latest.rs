@@ -20,17 +20,20 @@ pub(super) fn end_of(date: Date) -> Cutoff {
     (date.to_string(), i64::MAX, i64::MAX, i64::MAX)
 }
 
-/// The official segments of a curve, from the newest to the oldest.
-pub(super) fn official_segments(
-    loader: &Loader,
+/// Lends `take` the live points of each official run of a curve, from the newest. Only those that it takes are read.
+pub(super) fn with_official_runs<T>(
+    loader: &mut Loader,
     curve: i64,
     (date, time, number, key): &Cutoff,
-) -> Result<Vec<Segment>> {
+    take: impl FnOnce(&mut dyn Iterator<Item = Result<Vec<Point>>>) -> Result<T>,
+) -> Result<T> {
     let sql = format!(
-        "{SEGMENTS} WHERE s.curve = ? AND r.official AND (r.date, r.time_us, r.number, r.key) <= (?, ?, ?, ?)
-        ORDER BY r.date DESC, r.time_us DESC, r.number DESC, r.key DESC"
+        "{SEGMENTS} WHERE s.curve = ? AND s.official = 1 AND (s.date, s.time_us, s.number, s.run) <= (?, ?, ?, ?)
+        ORDER BY s.date DESC, s.time_us DESC, s.number DESC, s.run DESC"
     );
-    loader.segments(&sql, (curve, date, time, number, key))
+    let mut statement = loader.db.prepare_cached(&sql)?;
+    let segments = statement.query_and_then((curve, date, time, number, key), Segment::of_row)?;
+    take(&mut segments.map(|segment| live_points(loader, segment?)))
 }
 
 /// The points of a segment that can be latest ones.
@@ -41,8 +44,7 @@ pub(super) fn live_points(loader: &mut Loader, segment: Segment) -> Result<Vec<P
 }
 
 pub(super) fn of_curve(loader: &mut Loader, curve: i64, cutoff: &Cutoff) -> Result<Vec<Point>> {
-    let segments = official_segments(loader, curve, cutoff)?;
-    resolve(segments.into_iter().map(|segment| live_points(loader, segment)))
+    with_official_runs(loader, curve, cutoff, |runs| resolve(runs))
 }
 
 /// Takes the live points of each run of a curve, newest first. The newest supplies all points. If it is append-only
@@ -60,7 +62,11 @@ pub(super) fn resolve(runs: impl Iterator<Item = Result<Vec<Point>>>) -> Result<
         // A single run that names no image fits any.
         let has_image = |point: &&Point| point.image.is_some() || point.run.kind != RunKind::Single;
         let is_bound = !images.is_empty();
-        images.extend(points.iter().filter(has_image).map(|point| point.image.clone()));
+        for point in points.iter().filter(has_image) {
+            if !images.contains(&point.image) {
+                images.insert(point.image.clone());
+            }
+        }
         if is_bound && images.len() > 1 {
             break;
         }
@@ -114,19 +120,21 @@ impl Watch {
     /// Takes a loader that was made after the change.
     pub(super) fn hidden(self, loader: &mut Loader) -> Result<Vec<Hidden>> {
         let mut all = Vec::new();
-        for (curve, mut before) in self.0.into_iter().filter(|(_, before)| !before.is_empty()) {
+        for (curve, before) in self.0.into_iter().filter(|(_, before)| !before.is_empty()) {
             let after = of_curve(loader, curve, &end_of(Date::MAX))?;
-            // A single run that was given new labels has moved, and is not hidden.
-            before.retain(|point| point.run.kind != RunKind::Single || !has_moved(loader, point));
-            all.extend(hidden(before, after.iter().map(|point| (&*point.deployment, point.concurrency))));
+            let after = after.iter().map(|point| (&*point.deployment, point.concurrency));
+            let Some(mut hidden) = hidden(before, after) else { continue };
+            hidden.points.retain(|point| !has_moved(loader, point));
+            all.extend((!hidden.points.is_empty()).then_some(hidden));
         }
         all.sort_by(|a, b| a.curve.cmp(&b.curve));
         Ok(all)
     }
 }
 
+/// A point that was given new labels is elsewhere, and not hidden.
 fn has_moved(loader: &mut Loader, point: &Point) -> bool {
-    matches!(loader.point(point.id), Ok(Some(now)) if now.deployment != point.deployment)
+    loader.point(point.id).is_ok_and(|now| now.is_none_or(|now| now.deployment != point.deployment))
 }
 
 /// A point that a sweep is about to measure. Its names are spelled as in [`names`](crate::names).

@@ -23,6 +23,13 @@ pub(super) struct Segment {
     last_attempt: u32,
 }
 
+impl Segment {
+    pub(super) fn of_row(row: &Row) -> Result<Self> {
+        let (key, curve, run, attempt, last_attempt) = row.try_into()?;
+        Ok(Self { key, curve, run, attempt, last_attempt })
+    }
+}
+
 /// Selects segments, as `s`, with their runs, as `r`.
 pub(super) const SEGMENTS: &str =
     "SELECT s.key, s.curve, s.run, s.attempt, r.last_attempt FROM segments s JOIN runs r ON r.key = s.run";
@@ -68,10 +75,7 @@ impl<'a> Loader<'a> {
     }
 
     pub(super) fn segments(&self, sql: &str, params: impl Params) -> Result<Vec<Segment>> {
-        rows(self.db, sql, params, |row| {
-            let (key, curve, run, attempt, last_attempt) = row.try_into()?;
-            Ok(Segment { key, curve, run, attempt, last_attempt })
-        })
+        rows(self.db, sql, params, Segment::of_row)
     }
 
     /// Whether a purge covers the run, or else this attempt or this item of it.

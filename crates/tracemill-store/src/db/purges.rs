@@ -1,13 +1,17 @@
 //! Withdrawing results, and bringing them back. Nothing is deleted, so no later ingest can undo a purge.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::load::{find_run, parsed, rows, run_key};
+use super::load::{Loader, SEGMENTS, find_run, parsed, rows, run_key};
 use super::store::Store;
 use crate::error::{Error, Result};
-use crate::model::point::Id;
+use crate::model::deployment::Deployment;
+use crate::model::point::{Id, Measurement, Point};
 use crate::model::run::id_in_url;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -44,7 +48,7 @@ impl Store {
             let target @ (run, attempt, item) = target(db, reference, attempt)?;
             if select(db, IS_ACTIVE, target)?.is_empty() {
                 let row = (run, attempt, item, reason.trim(), Timestamp::now().to_string());
-                db.execute("INSERT INTO purges VALUES (NULL, ?, ?, ?, ?, ?, NULL)", row)?;
+                db.execute("INSERT INTO purges VALUES (NULL, ?, ?, ?, ?, ?, NULL, NULL)", row)?;
             }
             Ok(select(db, IS_ACTIVE, target)?.remove(0))
         };
@@ -64,7 +68,11 @@ impl Store {
                 }));
             };
             let now = Timestamp::now();
-            let sql = format!("UPDATE purges AS p SET restored_at = ?4 WHERE {IS_ACTIVE}");
+            let sql = format!(
+                "WITH RECURSIVE ending (key) AS (
+                    SELECT key FROM purges p WHERE {IS_ACTIVE} UNION SELECT p.key FROM purges p JOIN ending e ON follows = e.key
+                ) UPDATE purges SET restored_at = ?4 WHERE key IN ending AND restored_at IS NULL"
+            );
             db.execute(&sql, (run, attempt, item, now.to_string()))?;
             Ok(Purge { restored_at: Some(now), ..purge })
         };
@@ -74,6 +82,35 @@ impl Store {
     /// All that were ever made, from the oldest.
     pub fn purges(&self) -> Result<Vec<Purge>> {
         self.read(|db| select(db, "true", []))
+    }
+}
+
+/// The purged points of a store. Rows that name no run get a new one when they come again among other rows, and must
+/// not escape their purge that way.
+pub(super) struct Withdrawn(FxHashMap<(Arc<Deployment>, u32), Vec<(i64, Point)>>);
+
+impl Withdrawn {
+    pub(super) fn new(loader: &mut Loader) -> Result<Self> {
+        let sql = format!("{SEGMENTS} WHERE s.run IN (SELECT run FROM purges WHERE restored_at IS NULL)");
+        let mut points: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for segment in loader.segments(&sql, [])? {
+            for point in loader.points(segment)?.into_iter().filter(|point| point.purged) {
+                points.entry((point.deployment.clone(), point.concurrency)).or_default().push((segment.run, point));
+            }
+        }
+        Ok(Self(points))
+    }
+
+    /// Makes each purge of the same measurement cover this new point too.
+    pub(super) fn extend_to(&self, db: &Connection, run: i64, id: Id, new: &Measurement) -> Result<()> {
+        let sql = "INSERT INTO purges SELECT NULL, ?1, NULL, ?2, reason, purged_at, NULL, key FROM purges
+            WHERE run = ?3 AND restored_at IS NULL AND coalesce(attempt, ?4) = ?4 AND coalesce(item, ?5) = ?5";
+        for (old_run, old) in self.0.get(&(new.deployment.clone(), new.concurrency)).into_iter().flatten() {
+            if old.workload == new.workload && old.metrics.disagreement(&new.metrics).is_none() {
+                db.prepare_cached(sql)?.execute((run, id.0, old_run, old.attempt, old.id.0))?;
+            }
+        }
+        Ok(())
     }
 }
 

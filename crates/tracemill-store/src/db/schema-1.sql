@@ -22,9 +22,18 @@ CREATE TABLE segments (
     curve INTEGER NOT NULL REFERENCES curves,
     run INTEGER NOT NULL REFERENCES runs,
     attempt INTEGER NOT NULL,
-    UNIQUE (curve, run, attempt)
+    -- Copies of the run's, by which the newest segment of a curve is found without a look at its history.
+    official INTEGER NOT NULL,
+    date TEXT NOT NULL,
+    time_us INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    UNIQUE (run, attempt, curve)
 ) STRICT;
-CREATE INDEX segments_by_run ON segments (run, attempt);
+CREATE INDEX segments_in_order ON segments (curve, official, date, time_us, number, run);
+CREATE TRIGGER segments_follow_their_run AFTER UPDATE OF official, date, time_us, number ON runs BEGIN
+    UPDATE segments SET (official, date, time_us, number) = (new.official, new.date, new.time_us, new.number)
+    WHERE run = new.key;
+END;
 
 CREATE TABLE points (
     key INTEGER PRIMARY KEY,
@@ -97,7 +106,8 @@ CREATE TABLE purges (
     item INTEGER,
     reason TEXT NOT NULL,
     purged_at TEXT NOT NULL,
-    restored_at TEXT
+    restored_at TEXT,
+    follows INTEGER REFERENCES purges -- the purge of the same measurement in another run, with which it ends
 ) STRICT;
 
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use rusqlite::{Connection, OptionalExtension, params};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::load::Loader;
+use super::load::{Loader, rows};
 use crate::batch::{NewEval, NewPoint};
 use crate::detail::Detail;
 use crate::error::Result;
@@ -41,6 +41,28 @@ impl<'a> Writer<'a> {
     pub(super) fn new(db: &'a Connection) -> Result<Self> {
         let (curves, deployments, metric_names) = Default::default();
         Ok(Self { db, loader: Loader::new(db)?, curves, deployments, metric_names })
+    }
+
+    /// New labels, or a new recipe for a job of a sweep, change the id of a stored point. This gives it the new one, so
+    /// that it does not stay beside its successor. `kept` are the ids that the run still has.
+    pub(super) fn rename_predecessor(&mut self, run: i64, id: Id, new: &NewPoint, kept: &FxHashSet<Id>) -> Result<()> {
+        if self.db.prepare_cached("SELECT 1 FROM points WHERE id = ?")?.exists([id.0])? {
+            return Ok(());
+        }
+        let sql = "SELECT id, job FROM points p JOIN segments s ON s.key = p.segment
+            WHERE run = ? AND attempt = ? AND concurrency = ?";
+        let place = (run, new.attempt, new.measurement.concurrency);
+        let candidates: Vec<(i64, Option<String>)> = rows(self.db, sql, place, |row| Ok(row.try_into()?))?;
+        for (old, job) in candidates.into_iter().filter(|(old, _)| !kept.contains(&Id(*old))) {
+            let is_relabelled = new.takes_labels
+                && self.loader.point(Id(old))?.is_some_and(|stored| stored.has_same_requests(&new.measurement));
+            if is_relabelled || (job.is_some() && job == new.job) {
+                self.db.execute("UPDATE points SET id = ? WHERE id = ?", (id.0, old))?;
+                self.db.execute("UPDATE purges SET item = ? WHERE item = ?", (id.0, old))?;
+                break;
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn point(&mut self, run: i64, id: Id, mut new: NewPoint) -> Result<Written> {
@@ -108,7 +130,9 @@ impl<'a> Writer<'a> {
         }
         let sql = "UPDATE runs SET last_attempt = ?2 WHERE key = ?1 AND last_attempt < ?2";
         self.db.prepare_cached(sql)?.execute((run, attempt))?;
-        Ok(self.db.prepare_cached("INSERT INTO segments VALUES (NULL, ?, ?, ?)")?.insert((curve, run, attempt))?)
+        let sql =
+            "INSERT INTO segments SELECT NULL, ?1, ?2, ?3, official, date, time_us, number FROM runs WHERE key = ?2";
+        Ok(self.db.prepare_cached(sql)?.insert((curve, run, attempt))?)
     }
 
     /// Samples that are stored stay when the new row has none.

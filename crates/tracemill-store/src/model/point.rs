@@ -113,7 +113,8 @@ impl Measurement {
         if self.metrics != newer.metrics {
             self.metrics = self.metrics.with(newer.metrics.iter());
         }
-        self.deployment = newer.deployment;
+        (self.deployment, self.workload) = (newer.deployment, newer.workload);
+        self.recipe_fingerprint = newer.recipe_fingerprint;
         self.simulated |= newer.simulated;
         self.image = newer.image.or(self.image.take());
         Arc::make_mut(&mut self.quality).absorb(Arc::unwrap_or_clone(newer.quality));

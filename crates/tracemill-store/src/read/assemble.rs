@@ -1,9 +1,11 @@
 //! Sorts what the files hold into runs.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 
+use jiff::civil::Date;
 use rustc_hash::FxHashMap;
 
 use super::findings::{Findings, Found};
@@ -31,6 +33,7 @@ struct Assembly<'a> {
 
 pub(super) fn batch(findings: Findings, options: &IngestOptions) -> Result<Batch> {
     let Findings { parts, mut raw_runs, manifests, job_counts, listings, skipped, .. } = findings;
+    let job_counts = by_day(job_counts);
     let batch = Batch { skipped, job_counts, listings, options: options.clone(), ..Batch::default() };
     let mut assembly = Assembly { batch, indices: FxHashMap::default(), manifests: &manifests };
     for (_, manifest) in &manifests {
@@ -46,7 +49,7 @@ pub(super) fn batch(findings: Findings, options: &IngestOptions) -> Result<Batch
             (has_row[index], started_at) = (true, raw_runs[index].started_at());
         }
         let run = match run {
-            Some(named) => assembly.named_run(*named),
+            Some(named) => assembly.named_run(*named, matches!(part, Part::Point(_))),
             None if assembly.link_to_job(&mut part, &origin.location) => {
                 assembly.run_at(&origin.location, &origin.home)
             }
@@ -61,6 +64,10 @@ pub(super) fn batch(findings: Findings, options: &IngestOptions) -> Result<Batch
         }
     }
     let mut batch = assembly.batch;
+    let rows = |batch: &Batch| {
+        batch.skipped.len() + batch.runs.iter().map(|run| run.points.len() + run.evals.len()).sum::<usize>()
+    };
+    let rows_read = rows(&batch);
     let attempt = options.run.as_deref().and_then(id_in_url).and_then(|(id, attempt)| Some((id, attempt?)));
     for run in &mut batch.runs {
         if let Some((_, attempt)) = attempt.filter(|(id, _)| *id == run.id && run.kind == RunKind::Artifacts) {
@@ -84,7 +91,8 @@ pub(super) fn batch(findings: Findings, options: &IngestOptions) -> Result<Batch
             Entry::Occupied(entry) => absorb(&mut distinct[*entry.get()], run, &mut batch.skipped),
         }
     }
-    Ok(Batch { runs: distinct, ..batch })
+    batch.runs = distinct;
+    Ok(Batch { repeats: rows_read - rows(&batch), ..batch })
 }
 
 /// Of several runs with the same figures, the one whose path is most like the row's.
@@ -111,10 +119,15 @@ impl<'a> Assembly<'a> {
         &mut runs[index]
     }
 
-    fn named_run(&mut self, named: NewRun) -> &mut NewRun {
+    /// A run has the last date of its points. Evals have dates of their own, and date only a run without points.
+    fn named_run(&mut self, named: NewRun, is_for_point: bool) -> &mut NewRun {
         let date = named.date;
         let run = self.run(Key::Id(named.id.clone()), || named);
-        run.date = run.date.max(date);
+        run.date = match (is_for_point, run.points.is_empty()) {
+            (true, true) => date,
+            (false, false) => run.date,
+            _ => run.date.max(date),
+        };
         run
     }
 
@@ -221,6 +234,18 @@ fn by_hardware(counts: Vec<JobCount>) -> Vec<JobCount> {
     sums.into_iter().map(|(hardware, (succeeded, total))| JobCount { hardware, succeeded, total }).collect()
 }
 
+/// These rows have no ids. Those of one file add up, while two files are two downloads, of which the fuller counts.
+fn by_day(counts: Vec<(PathBuf, Date, JobCount)>) -> Vec<(Date, JobCount)> {
+    let mut by_file: BTreeMap<(Date, PathBuf), Vec<JobCount>> = BTreeMap::new();
+    counts.into_iter().for_each(|(file, date, count)| by_file.entry((date, file)).or_default().push(count));
+    let sums =
+        by_file.into_iter().flat_map(|((date, _), counts)| by_hardware(counts).into_iter().map(move |sum| (date, sum)));
+    let mut sums: Vec<_> = sums.collect();
+    sums.sort_by_key(|(date, sum)| (*date, sum.hardware.clone(), Reverse(sum.total)));
+    sums.dedup_by_key(|(date, sum)| (*date, sum.hardware.clone()));
+    sums
+}
+
 fn add(run: &mut NewRun, part: Part) {
     match part {
         Part::Point(point) => run.points.push(*point),
@@ -272,6 +297,10 @@ fn merge_repeats(run: &mut NewRun, skipped: &mut Vec<Skipped>) {
         let index = *indices.entry(eval.scores.id("")).or_insert(run.evals.len());
         match run.evals.get_mut(index) {
             None => run.evals.push(eval),
+            Some(first) if first.scores.metrics.disagreement(&eval.scores.metrics).is_some() => {
+                let reason = format!("it is the same eval as {}, with other scores", first.place);
+                skipped.push(Skipped { place: eval.place, reason });
+            }
             Some(first) if first.samples.is_empty() => *first = eval,
             Some(_) => {}
         }

@@ -89,6 +89,12 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
 }
 
+/// Gzipped JSON is not read, but must not be passed over in silence.
+fn may_hold_results(path: &Path) -> bool {
+    let unpacked = if has_extension(path, &["gz"]) { &path.with_extension("") } else { path };
+    has_extension(unpacked, &["json", "jsonl", "ndjson", "journal"])
+}
+
 impl Listing {
     /// Inside a zip, `allowance` is how many more bytes it and the zips in it may unpack to.
     fn walk(&mut self, folder: &FoundFile, zip_depth: usize, allowance: &mut Option<u64>) {
@@ -119,7 +125,7 @@ impl Listing {
                 if let Err(reason) = self.unzip(&file, zip_depth, if zip_depth > 0 { allowance } else { &mut own }) {
                     self.skipped.push(Skipped { place: file.place, reason });
                 }
-            } else if has_extension(&file.path, &["json", "jsonl", "ndjson", "journal"]) {
+            } else if may_hold_results(&file.path) {
                 self.files.push(file);
             }
         }
@@ -154,8 +160,7 @@ fn unpack(zip: File, folder: &Path, bytes_left: &mut u64) -> io::Result<()> {
     for index in 0..archive.len() {
         let entry = archive.by_index(index)?;
         let name = entry.enclosed_name().ok_or_else(|| io::Error::other("an entry's path leads out of it"))?;
-        let is_wanted =
-            has_extension(&name, &["json", "jsonl", "ndjson", "journal", "zip"]) || name.ends_with("server.log");
+        let is_wanted = may_hold_results(&name) || has_extension(&name, &["zip"]) || name.ends_with("server.log");
         if !entry.is_file() || !is_wanted || name.to_string_lossy().ends_with("_timeslices.json") {
             continue;
         }

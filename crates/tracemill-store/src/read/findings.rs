@@ -19,7 +19,8 @@ use crate::model::run::JobCount;
 use crate::text;
 
 /// Files of a run that are large, and hold no row.
-const BULK_ENDINGS: [&str; 6] = [
+const BULK_ENDINGS: [&str; 7] = [
+    raw::RECORDS,
     "_timeslices.json",
     "server_metrics_export.json",
     "server_metrics_export.jsonl",
@@ -51,7 +52,8 @@ pub(super) struct Findings {
     pub(super) raw_runs: Vec<RawRun>,
     /// Each with its folder.
     pub(super) manifests: Vec<(PathBuf, Manifest)>,
-    pub(super) job_counts: Vec<(Date, JobCount)>,
+    /// Each with its file.
+    pub(super) job_counts: Vec<(PathBuf, Date, JobCount)>,
     pub(super) listings: Vec<Listing>,
     pub(super) skipped: Vec<Skipped>,
     read_already: FxHashSet<PathBuf>,
@@ -84,12 +86,15 @@ impl Findings {
             self.manifests.push((file.location.parent().unwrap_or(Path::new("")).to_owned(), manifest));
         } else if name == lm_eval::META {
             for (row, samples) in lm_eval::rows_with_samples(file.path.parent().unwrap_or(Path::new("")))? {
-                let added = rows::eval_with_samples(&row, samples).map(|item| self.add(item, &origin(file, 1)));
+                let added =
+                    rows::eval_with_samples(&row, samples, &file.place).map(|item| self.add(item, &origin(file, 1)));
                 added.unwrap_or_else(|reason| self.skip(&file.place, reason));
             }
         } else if name.ends_with(".journal") || is_records(&file.path) {
             raw::check_has_summary(file)?;
-        } else if file.is_given || !(is_samples(name) || BULK_ENDINGS.iter().any(|ending| name.ends_with(ending))) {
+        } else if name.to_lowercase().ends_with(".csv") {
+            return Err("is CSV, which cannot be ingested; give JSON, as `results export --json` writes it".to_owned());
+        } else if file.is_given || !is_bulk(name.trim_end_matches(".gz")) {
             self.read_rows(file)?;
         }
         Ok(())
@@ -139,7 +144,7 @@ impl Findings {
 
     fn add(&mut self, item: Item, origin: &Arc<Origin>) {
         match item {
-            Item::JobCount(date, count) => self.job_counts.push((date, count)),
+            Item::JobCount(date, count) => self.job_counts.push((origin.location.clone(), date, count)),
             Item::Listing(listing) => self.listings.push(listing),
             Item::OfRun(mut part, run) => {
                 if let Part::Point(point) = &mut part {
@@ -165,8 +170,8 @@ fn origin(file: &FoundFile, rows: usize) -> Arc<Origin> {
     Arc::new(Origin { location: file.location.clone(), home: home.to_owned() })
 }
 
-fn is_samples(name: &str) -> bool {
-    name.starts_with("sample") && name.ends_with(".jsonl")
+fn is_bulk(name: &str) -> bool {
+    (name.starts_with("sample") && name.ends_with(".jsonl")) || BULK_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
 fn is_records(path: &Path) -> bool {

@@ -16,7 +16,7 @@ use self::findings::Findings;
 use crate::batch::{Batch, IngestOptions};
 use crate::error::{Error, Result};
 use crate::model::manifest::Manifest;
-use crate::model::run::Labels;
+use crate::model::run::{Labels, id_in_url};
 
 /// Reads sweeps, single runs, rows, and folders or zips of them. A path that cannot be used at all is an error. A row,
 /// or a file inside a folder, that cannot be used is listed as skipped.
@@ -46,6 +46,17 @@ pub fn read(paths: &[PathBuf], options: &IngestOptions) -> Result<Batch> {
         }
     }
     let mut batch = assemble::batch(findings, options)?;
+    let dated = batch.runs.iter().filter(|run| run.date.is_some()).count();
+    if options.date.is_some() && dated > 1 {
+        return Err(Error::Refused(format!(
+            "the rows name {dated} runs with dates of their own, and one date for all would reorder them; \
+            leave it out, or move one run with `results promote --date`"
+        )));
+    }
+    let given = options.run.as_deref().map(|run| id_in_url(run).map_or(run, |(id, _)| id));
+    if given.is_some_and(|id| batch.runs.iter().all(|run| run.id != id)) {
+        batch.notes.push("the run's id was not used: it is for results that name no run and no date".to_owned());
+    }
     let takes_labels = batch.runs.iter().flat_map(|run| &run.points).any(|point| point.takes_labels);
     if options.labels != Labels::default() && !takes_labels {
         batch.notes.push("the labels were not used: they are for runs that have no aggregate row".to_owned());

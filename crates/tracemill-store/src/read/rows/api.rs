@@ -15,9 +15,14 @@ pub(super) fn point(row: Fields) -> Checked<Item> {
     let measurement = measurement(row, deployment(row)?, workload(row)?, metrics(row)?)?;
     let mut point = NewPoint::new(measurement, provenance(row));
     point.provenance.shift_remove("model");
+    required("date", row.date("date"))?;
+    in_its_run(point, row)
+}
+
+/// An aggregate row names no run, unless someone has added the API's `date` to it.
+pub(super) fn in_its_run(mut point: NewPoint, row: Fields) -> Checked<Item> {
     point.attempt = row.text("run_url")?.and_then(|url| id_in_url(&url)?.1).unwrap_or(1);
-    let run = run(row)?.ok_or("it has no `date`")?;
-    Ok(Item::OfRun(Part::Point(Box::new(point)), Some(run)))
+    Ok(Item::OfRun(Part::Point(Box::new(point)), run(row)?))
 }
 
 pub(super) fn metrics(row: Fields) -> Checked<Metrics> {

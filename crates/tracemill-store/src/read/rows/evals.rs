@@ -42,7 +42,7 @@ pub(super) fn eval(row: Fields) -> Checked<NewEval> {
         Some(_) => {}
     }
     let date = row.date("date")?.or(row.date("timestamp")?).or_else(|| file_name.and_then(date_in_name));
-    Ok(NewEval { scores, date, samples: Vec::new() })
+    Ok(NewEval { place: String::new(), scores, date, samples: Vec::new() })
 }
 
 fn date_in_name(name: &str) -> Option<Date> {

@@ -36,7 +36,7 @@ pub(super) fn item(row: &Map<String, Value>) -> Checked<Item> {
     }
     let part = if row.get("task").is_some() {
         let scores = Scores::deserialize(&row).map_err(fault)?;
-        Part::Eval(Box::new(NewEval { scores, date: Some(header.date), samples: Vec::new() }))
+        Part::Eval(Box::new(NewEval { place: String::new(), scores, date: Some(header.date), samples: Vec::new() }))
     } else {
         let point = NewPoint::new(Measurement::deserialize(&row).map_err(fault)?, Map::new());
         Part::Point(Box::new(NewPoint { attempt: header.attempt.unwrap_or(1), ..point }))

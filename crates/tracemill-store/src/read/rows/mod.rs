@@ -27,7 +27,7 @@ pub(super) fn read(row: &Map<String, Value>, place: &str) -> Option<Checked<Item
     } else if fields.has("task") && has_any(&["hw", "hardware"]) {
         evals::eval(fields).and_then(|eval| Ok(Item::OfRun(Part::Eval(Box::new(eval)), api::run(fields)?)))
     } else if has_any(&["hw", "infmax_model_prefix", "tput_per_gpu", "request_metrics"]) {
-        aggregate::point(fields).map(|point| Item::OfRun(Part::Point(Box::new(point)), None))
+        aggregate::point(fields).and_then(|point| api::in_its_run(point, fields))
     } else if has_any(&["hardware", "spec_method"]) && has_any(&["metrics", "conc"]) {
         api::point(fields)
     } else if fields.has("n_success") {
@@ -38,14 +38,19 @@ pub(super) fn read(row: &Map<String, Value>, place: &str) -> Option<Checked<Item
         sweep::part(row)?.map(|part| Item::OfRun(part, None))
     };
     Some(item.map(|mut item| {
-        if let Item::OfRun(Part::Point(point), _) = &mut item {
-            point.place = place.to_owned();
-            point.provenance.insert("source".to_owned(), place.into());
+        match &mut item {
+            Item::OfRun(Part::Point(point), _) => {
+                point.place = place.to_owned();
+                point.provenance.insert("source".to_owned(), place.into());
+            }
+            Item::OfRun(Part::Eval(eval), _) => eval.place = place.to_owned(),
+            _ => {}
         }
         item
     }))
 }
 
-pub(super) fn eval_with_samples(row: &Map<String, Value>, samples: Vec<Sample>) -> Checked<Item> {
-    Ok(Item::OfRun(Part::Eval(Box::new(NewEval { samples, ..evals::eval(Fields(row))? })), None))
+pub(super) fn eval_with_samples(row: &Map<String, Value>, samples: Vec<Sample>, place: &str) -> Checked<Item> {
+    let eval = NewEval { place: place.to_owned(), samples, ..evals::eval(Fields(row))? };
+    Ok(Item::OfRun(Part::Eval(Box::new(eval)), None))
 }

@@ -52,6 +52,14 @@ enum Across {
     Topology,
 }
 
+#[derive(serde::Serialize)]
+struct Report<'a> {
+    /// How many of the pairs.
+    regressed: usize,
+    #[serde(flatten)]
+    comparison: &'a Comparison<'a>,
+}
+
 pub(super) fn run(db: &Path, args: Args) -> Outcome {
     let filter = args.filter.into();
     let (a, b) = (points(db, &args.a, &filter)?, points(db, &args.b, &filter)?);
@@ -77,13 +85,15 @@ pub(super) fn run(db: &Path, args: Args) -> Outcome {
     if let Some(metric) = options.metrics.iter().find(|&metric| deltas().all(|delta| delta.metric != *metric)) {
         return Err(anyhow!("no matched points have {metric:?}; `results list --json` shows their metrics").into());
     }
+    let regressed = comparison.pairs.iter().filter(|pair| pair.has_regressed()).count();
     if args.json {
-        terminal::print_json(&comparison)?;
+        terminal::print_json(&Report { regressed, comparison: &comparison })?;
     } else {
         print(&comparison)?;
+        terminal::print(&format!("{} matched, {regressed} regressed", counted(comparison.pairs.len(), "point")))?;
     }
     let lacks_points = args.require_all && !comparison.only_in_a.is_empty();
-    Ok(ExitCode::from(u8::from(lacks_points || comparison.pairs.iter().any(Pair::has_regressed))))
+    Ok(ExitCode::from(u8::from(lacks_points || regressed > 0)))
 }
 
 /// A path wins over a run of the same name.
@@ -129,6 +139,5 @@ fn print(comparison: &Comparison) -> std::io::Result<()> {
             show::note_some(points);
         }
     }
-    let regressed = comparison.pairs.iter().filter(|pair| pair.has_regressed()).count();
-    terminal::print(&format!("{} matched, {regressed} regressed", counted(comparison.pairs.len(), "point")))
+    Ok(())
 }

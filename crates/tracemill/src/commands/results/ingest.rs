@@ -129,12 +129,19 @@ fn describe(ingested: &Ingested) -> String {
     let tallies = [
         ("point", ingested.points),
         ("eval", ingested.evals),
-        ("job count", ingested.job_counts),
+        ("success rate", ingested.job_counts),
         ("listing", ingested.listings),
     ];
     for (noun, tally) in tallies.into_iter().filter(|(_, tally)| tally.total() > 0) {
         let total = counted(tally.total(), noun);
         lines.push(format!("{total}: {} added, {} updated, {} unchanged", tally.added, tally.updated, tally.unchanged));
+    }
+    if ingested.repeats > 0 {
+        lines.push(format!("merged: {} with the same figures as another", counted(ingested.repeats, "row")));
+    }
+    if ingested.superseded > 0 {
+        let points = counted(ingested.superseded, "point");
+        lines.push(format!("not latest: {points} on curves that have a newer run; `results list --all` shows them"));
     }
     if ingested.still_purged > 0 {
         lines.push(format!("still purged: {}", counted(ingested.still_purged, "point")));

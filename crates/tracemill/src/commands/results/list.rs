@@ -1,8 +1,10 @@
+use std::collections::HashSet;
 use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
-use tracemill_store::{Axes, Eval, Point, Price, Scope, Store, Tokens, X, Y};
+use serde::Serialize;
+use tracemill_store::{Axes, Eval, Id, Point, Price, Query, Scope, Store, Tokens, X, Y};
 
 use super::flags::Selection;
 use super::show::{self, figure, percent};
@@ -21,6 +23,14 @@ pub(super) struct Args {
     selection: Selection,
 }
 
+#[derive(Serialize)]
+struct Listed<'a> {
+    /// Whether it is one of today's latest points.
+    latest: bool,
+    #[serde(flatten)]
+    point: &'a Point,
+}
+
 pub(super) fn run(db: &Path, args: Args) -> Outcome {
     let (store, query) = (Store::open_read_only(db)?, args.selection.query());
     let shown = if args.evals {
@@ -28,15 +38,22 @@ pub(super) fn run(db: &Path, args: Args) -> Outcome {
         if args.json { terminal::print_json(&evals) } else { print_evals(&evals) }.map(|()| evals.len())?
     } else {
         let points = store.points(&query)?;
-        if args.json { terminal::print_json(&points) } else { print_points(&points) }.map(|()| points.len())?
+        let latest = store.points(&Query { filter: query.filter.clone(), ..Query::default() })?;
+        let latest: HashSet<Id> = latest.iter().map(|point| point.id).collect();
+        let listed: Vec<_> = points.iter().map(|point| Listed { latest: latest.contains(&point.id), point }).collect();
+        if args.json { terminal::print_json(&listed) } else { print_points(&listed) }.map(|()| points.len())?
     };
-    if shown == 0 && query.scope == Scope::Latest {
-        terminal::note("no latest result matches; --all also shows older and unofficial ones");
+    if query.scope == Scope::Latest && (shown == 0 || !args.json) {
+        let all = Query { scope: Scope::All, ..query };
+        let stored = if args.evals { store.evals(&all)?.len() } else { store.points(&all)?.len() };
+        if stored > shown {
+            terminal::note(&format!("{shown} of {stored} shown; --all adds the older and the unofficial ones"));
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn print_points(points: &[Point]) -> io::Result<()> {
+fn print_points(points: &[Listed]) -> io::Result<()> {
     let header = [
         "id",
         "date",
@@ -51,7 +68,9 @@ fn print_points(points: &[Point]) -> io::Result<()> {
         "TTFT s",
         "errors",
     ];
-    let row = |point: &Point| {
+    let row = |&Listed { latest, point }: &Listed| {
+        let is_superseded = !latest && point.run.official && !point.purged;
+        let notes = [if is_superseded { "superseded" } else { "" }.to_owned(), show::caveats(point)];
         let stat = Axes::usual(point.workload).stat;
         let rate = |y: Y| figure(y.of(Tokens::Total, point, Price::default()));
         let latency = |x: X| figure(point.metrics.get(&x.metric(stat)));
@@ -60,7 +79,7 @@ fn print_points(points: &[Point]) -> io::Result<()> {
             point.run.date.to_string(),
             point.curve().to_string(),
             point.deployment.layout(),
-            show::caveats(point),
+            show::joined(notes.iter().filter(|note| !note.is_empty())),
             point.concurrency.to_string(),
             rate(Y::Throughput),
             rate(Y::ThroughputPerGpu),
