@@ -28,6 +28,8 @@ pub(crate) struct Metrics {
     pub open: usize,
     pub prompt_tokens: u64,
     pub cached_tokens: u64,
+    /// The cached tokens that came from the host's tier.
+    pub host_tokens: u64,
     pub generation_tokens: u64,
     pub reached_limit: u64,
     pub stopped_early: u64,
@@ -57,14 +59,20 @@ impl Metrics {
     }
 
     fn add_engine(&self, page: &mut Page, engine: &Engine) {
-        let (prompt, cached) = (self.prompt_tokens, self.cached_tokens);
+        let (prompt, cached, host) = (self.prompt_tokens, self.cached_tokens, self.host_tokens);
+        let local = cached - host;
         let usage = engine.load().pinned_tokens as f64 / engine.config().usable_cache_tokens().max(1) as f64;
         page.single("vllm:kv_cache_usage_perc", "gauge", "The share of the cache that running requests hold.", usage);
         page.single("vllm:num_preemptions_total", "counter", "This engine never preempts.", 0);
         page.single("vllm:prefix_cache_queries_total", "counter", "Tokens looked up in the cache.", prompt);
-        page.single("vllm:prefix_cache_hits_total", "counter", "Tokens found in the cache.", cached);
+        page.single("vllm:prefix_cache_hits_total", "counter", "Tokens found in the cache.", local);
+        if engine.config().host_cache_tokens > 0 {
+            let missed = prompt - local;
+            page.single("vllm:external_prefix_cache_queries_total", "counter", "Tokens looked up on the host.", missed);
+            page.single("vllm:external_prefix_cache_hits_total", "counter", "Tokens found on the host.", host);
+        }
         page.single("vllm:prompt_tokens_cached_total", "counter", "Prompt tokens that were not computed.", cached);
-        let sources = [("local_compute", prompt - cached), ("local_cache_hit", cached), ("external_kv_transfer", 0)];
+        let sources = [("local_compute", prompt - cached), ("local_cache_hit", local), ("external_kv_transfer", host)];
         page.counters("vllm:prompt_tokens_by_source_total", "Prompt tokens by their source.", "source", sources);
         page.histogram("vllm:request_queue_time_seconds", "From arrival to admission.", &self.queue_time);
     }

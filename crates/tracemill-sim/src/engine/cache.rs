@@ -25,6 +25,18 @@ impl BlockRun {
     }
 }
 
+pub(super) fn count(prompt: &[BlockRun]) -> u64 {
+    prompt.iter().map(|run| u64::from(run.len)).sum()
+}
+
+/// Keeps the first `blocks` of a prompt.
+pub(super) fn truncate(prompt: &mut [BlockRun], mut blocks: u64) {
+    for run in prompt {
+        run.len = u64::from(run.len).min(blocks) as u32;
+        blocks -= u64::from(run.len);
+    }
+}
+
 const ROOT: usize = 0;
 
 #[derive(Clone, Copy)]
@@ -79,9 +91,9 @@ impl PrefixCache {
 
     /// Pins a prompt's blocks and `private_blocks` more, or changes nothing if pinned blocks leave no room for them.
     pub(super) fn acquire(&mut self, prompt: &[BlockRun], private_blocks: u64) -> Option<Lease> {
-        let keyed: u64 = prompt.iter().map(|run| u64::from(run.len)).sum();
+        let keyed = count(prompt);
         let room = self.capacity - self.pinned;
-        if keyed + private_blocks > room && keyed + private_blocks - self.pinned_prefix(prompt) > room {
+        if keyed + private_blocks > room && keyed + private_blocks - self.prefix(prompt, 1) > room {
             return None;
         }
         let (mut tip, mut hit_blocks) = (ROOT, 0);
@@ -134,15 +146,30 @@ impl PrefixCache {
         }
     }
 
-    /// How many leading blocks of a prompt other requests have pinned already.
-    fn pinned_prefix(&self, prompt: &[BlockRun]) -> u64 {
+    /// Makes the first `blocks` of a prompt the most recently used, or as many of them as fit.
+    pub(super) fn store(&mut self, mut prompt: Vec<BlockRun>, blocks: u64) {
+        truncate(&mut prompt, blocks.min(self.capacity));
+        if let Some(lease) = self.acquire(&prompt, 0) {
+            self.release(lease, 0);
+        }
+    }
+
+    /// How many leading blocks of a prompt are in the cache.
+    pub(super) fn held_prefix(&self, prompt: &[BlockRun]) -> u64 {
+        self.prefix(prompt, 0)
+    }
+
+    /// How many leading blocks of a prompt are in the cache with at least so many pins.
+    fn prefix(&self, prompt: &[BlockRun], least_pins: u32) -> u64 {
         let (mut at, mut blocks) = (ROOT, 0);
         let mut unmatched = BlockRun { first: 0, len: 0 };
         for &(mut rest) in prompt {
             while rest.len > 0 {
                 if unmatched.len == 0 {
                     match self.edges.get(&(at, rest.first)) {
-                        Some(&child) if self.nodes[child].pins > 0 => (at, unmatched) = (child, self.nodes[child].run),
+                        Some(&child) if self.nodes[child].pins >= least_pins => {
+                            (at, unmatched) = (child, self.nodes[child].run)
+                        }
                         _ => return blocks,
                     }
                 }

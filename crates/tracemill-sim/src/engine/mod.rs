@@ -1,65 +1,19 @@
-//! A model of an engine: continuous batching with chunked prefill, admission in arrival order, and a prefix cache.
+//! A model of an engine: continuous batching with chunked prefill, admission in arrival order, and a prefix cache
+//! with an optional second tier.
 //!
 //! The engine works in steps. In each, every decoding request gains a token, and a budget of prompt tokens goes to the
 //! oldest requests that still need prefill. The step that ends a prefill yields the first token. Equal steps are taken
 //! together as one span, so the work grows with the number of requests and not with their tokens.
 
 mod cache;
+mod config;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::time::Duration;
 
 pub use cache::BlockRun;
 use cache::{Lease, PrefixCache};
+pub use config::{EngineConfig, Work, attended_pairs};
 use rustc_hash::FxHashMap;
-
-/// A deployment. The defaults are round figures of the order of a large model on one node.
-#[derive(Debug, Clone, PartialEq)]
-pub struct EngineConfig {
-    pub cache_tokens: u64,
-    pub block_tokens: u32,
-    pub max_running: u32,
-    /// The most prompt tokens that one step computes.
-    pub prefill_chunk_tokens: u32,
-    pub prefill_tokens_per_second: f64,
-    /// What every step costs.
-    pub step: Duration,
-    /// What a step costs for each request that it decodes.
-    pub decode_per_request: Duration,
-    /// What a step costs for each million prompt tokens of the requests that it decodes.
-    pub decode_per_million_tokens: Duration,
-}
-
-impl Default for EngineConfig {
-    fn default() -> Self {
-        Self {
-            cache_tokens: 8_000_000,
-            block_tokens: 64,
-            max_running: 256,
-            prefill_chunk_tokens: 8192,
-            prefill_tokens_per_second: 100_000.0,
-            step: Duration::from_millis(8),
-            decode_per_request: Duration::from_micros(100),
-            decode_per_million_tokens: Duration::from_millis(1),
-        }
-    }
-}
-
-impl EngineConfig {
-    /// The cache's size in whole blocks, as tokens.
-    pub fn usable_cache_tokens(&self) -> u64 {
-        self.cache_tokens - self.cache_tokens % u64::from(self.block_tokens.max(1))
-    }
-
-    /// The length of a step, which is never 0.
-    pub fn step_ns(&self, prefill_tokens: u32, decoding_requests: usize, decoding_prompt_tokens: u64) -> u64 {
-        let seconds = self.step.as_secs_f64()
-            + self.decode_per_request.as_secs_f64() * decoding_requests as f64
-            + self.decode_per_million_tokens.as_secs_f64() * decoding_prompt_tokens as f64 / 1e6
-            + f64::from(prefill_tokens) / self.prefill_tokens_per_second;
-        ((seconds * 1e9).round() as u64).max(1)
-    }
-}
 
 #[derive(Debug, Clone)]
 pub struct Request {
@@ -91,6 +45,8 @@ pub enum EventKind {
     /// The request has left the queue.
     Admitted {
         cached_tokens: u32,
+        /// Those of them that only the host's cache had.
+        host_tokens: u32,
     },
     FirstToken,
     Finished,
@@ -107,7 +63,7 @@ pub struct Load {
 struct Running {
     tag: u64,
     lease: Lease,
-    keyed_blocks: u64,
+    blocks: Vec<BlockRun>,
     prompt_tokens: u32,
     output_tokens: u32,
     computed_tokens: u32,
@@ -140,6 +96,7 @@ impl Span {
 pub struct Engine {
     config: EngineConfig,
     cache: PrefixCache,
+    host_cache: Option<PrefixCache>,
     now_ns: u64,
     tickets: u64,
     waiting: BTreeMap<Ticket, Request>,
@@ -164,8 +121,10 @@ impl Engine {
         for count in [&mut config.block_tokens, &mut config.max_running, &mut config.prefill_chunk_tokens] {
             *count = (*count).max(1);
         }
+        let cache_of = |tokens| PrefixCache::new(tokens / u64::from(config.block_tokens));
         Self {
-            cache: PrefixCache::new(config.cache_tokens / u64::from(config.block_tokens)),
+            cache: cache_of(config.cache_tokens),
+            host_cache: (config.host_cache_tokens > 0).then(|| cache_of(config.host_cache_tokens)),
             config,
             now_ns: 0,
             tickets: 0,
@@ -194,11 +153,7 @@ impl Engine {
         if u64::from(request.prompt_tokens) + u64::from(request.output_tokens) > self.config.usable_cache_tokens() {
             return Err(TooLarge);
         }
-        let mut whole_blocks = request.prompt_tokens / self.config.block_tokens;
-        for run in &mut request.blocks {
-            run.len = run.len.min(whole_blocks);
-            whole_blocks -= run.len;
-        }
+        cache::truncate(&mut request.blocks, (request.prompt_tokens / self.config.block_tokens).into());
         self.tickets += 1;
         self.waiting.insert(Ticket(self.tickets), request);
         // Behind a request that must wait, it changes nothing.
@@ -266,14 +221,16 @@ impl Engine {
     }
 
     fn start_span(&mut self, start_ns: u64) {
-        let chunk = self.config.prefill_chunk_tokens;
-        let (mut budget, mut partial_tokens) = (chunk, 0);
+        let (mut budget, mut partial_tokens) = (self.config.prefill_chunk_tokens, 0);
+        let (decoding_requests, decoding_prompt_tokens) = (self.decoding.len(), self.decoding_prompt_tokens);
+        let mut work = Work { decoding_requests, decoding_prompt_tokens, ..Work::default() };
         let mut steps = self.decoding.first().map_or(u64::MAX, |(last_step, _)| last_step - self.steps_before_span);
         while budget > 0
-            && let Some(ticket) = self.partial.take().or_else(|| self.admit(start_ns))
+            && let Some(ticket) = self.partial.take().or_else(|| self.admit(start_ns, &mut work))
         {
             let request = &self.running[&ticket];
             let left = request.prompt_tokens - request.computed_tokens;
+            work.prefill(request.computed_tokens, left.min(budget));
             if left <= budget {
                 self.starting.push(ticket);
                 (budget, steps) = (budget - left, 1);
@@ -283,26 +240,32 @@ impl Engine {
                 (partial_tokens, budget) = (budget, 0);
             }
         }
-        let step_ns = self.config.step_ns(chunk - budget, self.decoding.len(), self.decoding_prompt_tokens);
+        // In either case the next step takes another time.
+        if work.loaded_tokens > 0 || (partial_tokens > 0 && !self.config.attention_per_billion_pairs.is_zero()) {
+            steps = 1;
+        }
+        let step_ns = self.config.step_ns(work);
         self.span = (!self.running.is_empty()).then_some(Span { start_ns, step_ns, steps, partial_tokens });
     }
 
     /// Admits the oldest request if there is room for its prompt and its whole output, so that none is ever preempted.
-    fn admit(&mut self, at_ns: u64) -> Option<Ticket> {
+    fn admit(&mut self, at_ns: u64, work: &mut Work) -> Option<Ticket> {
         let oldest = self.waiting.first_entry().filter(|_| self.running.len() < self.config.max_running as usize)?;
         let &Request { tag, ref blocks, prompt_tokens, output_tokens } = oldest.get();
         let block_tokens = u64::from(self.config.block_tokens);
-        let keyed_blocks = blocks.iter().map(|run| u64::from(run.len)).sum();
         let all_blocks = (u64::from(prompt_tokens) + u64::from(output_tokens)).div_ceil(block_tokens);
-        let lease = self.cache.acquire(blocks, all_blocks - keyed_blocks)?;
-        let (ticket, _) = oldest.remove_entry();
+        let lease = self.cache.acquire(blocks, all_blocks - cache::count(blocks))?;
+        let (ticket, Request { blocks, .. }) = oldest.remove_entry();
         // The prompt's last token is always computed, since it yields the first of the output.
-        let cached_tokens = (lease.hit_blocks.min(u64::from(prompt_tokens - 1) / block_tokens) * block_tokens) as u32;
+        let skipped = |blocks: u64| (blocks.min(u64::from(prompt_tokens - 1) / block_tokens) * block_tokens) as u32;
+        let host_blocks = self.host_cache.as_ref().map_or(0, |host| host.held_prefix(&blocks));
+        let cached_tokens = skipped(lease.hit_blocks.max(host_blocks));
+        let host_tokens = cached_tokens - skipped(lease.hit_blocks);
+        work.loaded_tokens += u64::from(host_tokens);
         let computed_tokens = cached_tokens;
-        let request =
-            Running { tag, lease, keyed_blocks, prompt_tokens, output_tokens, computed_tokens, last_step: None };
+        let request = Running { tag, lease, blocks, prompt_tokens, output_tokens, computed_tokens, last_step: None };
         self.running.insert(ticket, request);
-        self.events.push_back(Event { tag, at_ns, kind: EventKind::Admitted { cached_tokens } });
+        self.events.push_back(Event { tag, at_ns, kind: EventKind::Admitted { cached_tokens, host_tokens } });
         Some(ticket)
     }
 
@@ -340,7 +303,10 @@ impl Engine {
         }
         self.partial.take_if(|partial| *partial == ticket);
         let valid_blocks = u64::from(request.computed_tokens / self.config.block_tokens).max(request.lease.hit_blocks);
-        self.cache.release(request.lease, request.keyed_blocks.saturating_sub(valid_blocks));
+        self.cache.release(request.lease, cache::count(&request.blocks).saturating_sub(valid_blocks));
+        if let Some(host) = &mut self.host_cache {
+            host.store(request.blocks, valid_blocks);
+        }
         Some(request.tag)
     }
 }

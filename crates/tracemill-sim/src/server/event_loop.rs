@@ -176,11 +176,12 @@ impl EventLoop {
             while let Some(event) = self.service.engine.as_mut().and_then(Engine::poll_event) {
                 let Some(generation) = generation_of(&mut self.entries, event.tag) else { continue };
                 match event.kind {
-                    EventKind::Admitted { cached_tokens } => {
+                    EventKind::Admitted { cached_tokens, host_tokens } => {
                         generation.usage.cached_tokens = Some(cached_tokens);
                         let metrics = &mut self.service.metrics;
                         metrics.prompt_tokens += u64::from(generation.usage.prompt_tokens);
                         metrics.cached_tokens += u64::from(cached_tokens);
+                        metrics.host_tokens += u64::from(host_tokens);
                         metrics.queue_time.observe(event.at_ns.saturating_sub(generation.arrival_ns));
                     }
                     EventKind::FirstToken => {}

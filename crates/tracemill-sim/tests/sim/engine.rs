@@ -8,8 +8,8 @@ use tracemill_sim::engine::{BlockRun, Engine, EngineConfig, EventKind, Request, 
 const MS: u64 = 1_000_000;
 
 /// A step costs 10 ms, 1 ms more for each decoding request and 0.1 ms for each prompt token.
-fn engine(cache_tokens: u64) -> Engine {
-    Engine::new(EngineConfig {
+fn config(cache_tokens: u64) -> EngineConfig {
+    EngineConfig {
         cache_tokens,
         block_tokens: 10,
         max_running: 8,
@@ -18,7 +18,12 @@ fn engine(cache_tokens: u64) -> Engine {
         step: Duration::from_millis(10),
         decode_per_request: Duration::from_millis(1),
         decode_per_million_tokens: Duration::ZERO,
-    })
+        ..EngineConfig::default()
+    }
+}
+
+fn engine(cache_tokens: u64) -> Engine {
+    Engine::new(config(cache_tokens))
 }
 
 fn request(tag: u64, first: u64, prompt_tokens: u32, output_tokens: u32) -> Request {
@@ -39,7 +44,7 @@ fn a_prefill_goes_in_chunks_and_slows_the_decoding_beside_it() {
     engine.submit(request(1, 0, 50, 6), 0).unwrap();
     engine.submit(request(2, 100, 250, 2), 20 * MS).unwrap();
     // Steps end at 15 and 26 for the first alone, at 47, 68 and 84 with the second's chunks, and at 96 for both.
-    let cold = Admitted { cached_tokens: 0 };
+    let cold = Admitted { cached_tokens: 0, host_tokens: 0 };
     let expected =
         [(0, 1, cold), (15, 1, FirstToken), (26, 2, cold), (84, 2, FirstToken), (96, 1, Finished), (96, 2, Finished)];
     assert_eq!(drain(&mut engine), expected);
@@ -54,7 +59,28 @@ fn the_end_of_the_least_recent_prompt_is_evicted_first() {
     };
     // The third prompt needs 11 of 25 blocks beside 20 cached ones, so the oldest loses 6.
     let hits = [0, 100, 0, 200, 100].map(&mut cached);
-    assert_eq!(hits, [0, 0, 100, 0, 40].map(|cached_tokens| Admitted { cached_tokens }));
+    assert_eq!(hits, [0, 0, 100, 0, 40].map(|cached_tokens| Admitted { cached_tokens, host_tokens: 0 }));
+}
+
+#[test]
+fn what_the_gpu_has_evicted_is_loaded_from_the_host() {
+    let mut engine =
+        Engine::new(EngineConfig { host_cache_tokens: 1000, host_tokens_per_second: 20_000.0, ..config(150) });
+    for (first, at_ms) in [(0, 0), (100, 100), (0, 200)] {
+        engine.submit(request(first, first, 105, 1), at_ms * MS).unwrap();
+    }
+    // The second prompt left 4 blocks of the first. Loading the other 6 takes 3 ms, and computing 5 tokens 0.5 ms.
+    let expected = [(200, 0, Admitted { cached_tokens: 100, host_tokens: 60 }), (213, 0, FirstToken)];
+    assert_eq!(drain(&mut engine)[6..8], expected);
+}
+
+#[test]
+fn attention_makes_a_prefill_quadratic() {
+    let mut engine =
+        Engine::new(EngineConfig { attention_per_billion_pairs: Duration::from_secs(1000), ..config(900) });
+    engine.submit(request(1, 0, 400, 1), 0).unwrap();
+    // Four steps of 20 ms, and 80,000 pairs of 1 µs.
+    assert_eq!(drain(&mut engine)[1], (160, 1, FirstToken));
 }
 
 #[test]

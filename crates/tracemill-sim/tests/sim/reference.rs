@@ -7,7 +7,7 @@ use std::time::Duration;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
-use tracemill_sim::engine::{BlockRun, Engine, EngineConfig, Event, EventKind, Load, Request};
+use tracemill_sim::engine::{BlockRun, Engine, EngineConfig, Event, EventKind, Load, Request, Work};
 
 struct Sequence {
     request: Request,
@@ -31,6 +31,8 @@ struct Plain {
     config: EngineConfig,
     /// Each block, by all the keys up to its own.
     blocks: BTreeMap<Vec<u64>, Block>,
+    /// The blocks on the host, most recent first.
+    host: Vec<Vec<u64>>,
     releases: u64,
     waiting: VecDeque<Request>,
     running: Vec<Sequence>,
@@ -39,6 +41,7 @@ struct Plain {
     evictions: usize,
     waits_for_room: usize,
     dropped_uncomputed: usize,
+    host_hits: usize,
 }
 
 impl Plain {
@@ -76,20 +79,22 @@ impl Plain {
 
     fn start_step(&mut self, now: u64) {
         let mut budget = self.config.prefill_chunk_tokens;
-        let mut at = 0;
-        while at < self.running.len() || (budget > 0 && self.admit(now)) {
+        let (mut at, mut work) = (0, Work::default());
+        while at < self.running.len() || (budget > 0 && self.admit(now, &mut work)) {
             let sequence = &mut self.running[at];
             sequence.prefill_in_step = budget.min(sequence.request.prompt_tokens - sequence.computed);
             budget -= sequence.prefill_in_step;
+            work.prefill(sequence.computed, sequence.prefill_in_step);
             at += 1;
         }
         let decoding = || self.running.iter().filter(|sequence| sequence.generated > 0);
-        let context = decoding().map(|sequence| u64::from(sequence.request.prompt_tokens)).sum();
-        let step_ns = self.config.step_ns(self.config.prefill_chunk_tokens - budget, decoding().count(), context);
+        work.decoding_requests = decoding().count();
+        work.decoding_prompt_tokens = decoding().map(|sequence| u64::from(sequence.request.prompt_tokens)).sum();
+        let step_ns = self.config.step_ns(work);
         self.step_end = (!self.running.is_empty()).then_some(now + step_ns);
     }
 
-    fn admit(&mut self, at_ns: u64) -> bool {
+    fn admit(&mut self, at_ns: u64, work: &mut Work) -> bool {
         let has_place = self.running.len() < self.config.max_running as usize;
         let Some(request) = self.waiting.front().filter(|_| has_place).cloned() else { return false };
         let size = self.config.block_tokens;
@@ -105,11 +110,15 @@ impl Plain {
         }
         self.waiting.pop_front();
         (1..=keys.len()).for_each(|len| self.blocks.entry(keys[..len].to_vec()).or_default().pins += 1);
-        let mut cached_tokens = hit_blocks as u32 * size;
-        if cached_tokens == request.prompt_tokens {
-            cached_tokens -= size;
-        }
-        self.events.push(Event { tag: request.tag, at_ns, kind: EventKind::Admitted { cached_tokens } });
+        let host_blocks = (1..=keys.len()).take_while(|&len| self.host.iter().any(|held| *held == keys[..len])).count();
+        let [on_gpu, cached_tokens] = [hit_blocks, hit_blocks.max(host_blocks)].map(|blocks| {
+            let tokens = blocks as u32 * size;
+            if tokens == request.prompt_tokens { tokens - size } else { tokens }
+        });
+        let host_tokens = cached_tokens - on_gpu;
+        work.loaded_tokens += u64::from(host_tokens);
+        self.host_hits += usize::from(host_tokens > 0);
+        self.events.push(Event { tag: request.tag, at_ns, kind: EventKind::Admitted { cached_tokens, host_tokens } });
         self.running.push(Sequence {
             request,
             private_blocks: all_blocks - keys.len(),
@@ -150,6 +159,11 @@ impl Plain {
                     self.dropped_uncomputed += 1;
                 }
             }
+            for len in (1..=valid.min(sequence.keys.len())).rev() {
+                self.host.retain(|held| *held != sequence.keys[..len]);
+                self.host.insert(0, sequence.keys[..len].to_vec());
+            }
+            self.host.truncate((self.config.host_cache_tokens / u64::from(self.config.block_tokens)) as usize);
             if !sequence.cancelled {
                 self.events.push(Event { tag: sequence.request.tag, at_ns, kind: EventKind::Finished });
             }
@@ -180,19 +194,22 @@ fn random_request(rng: &mut Pcg64, tag: u64, block_tokens: u32, earlier: &mut Ve
 
 #[test]
 fn spans_and_runs_give_what_steps_and_blocks_give() {
-    let mut reached = [0; 3];
+    let mut reached = [0; 4];
     for seed in 0..500 {
         let rng = &mut Pcg64::seed_from_u64(seed);
         let block_tokens = rng.random_range(1..5);
         let config = EngineConfig {
             cache_tokens: u64::from(block_tokens) * rng.random_range(42..90) + 1,
+            host_cache_tokens: u64::from(block_tokens) * *[0, 10, 100, 200].choose(rng).unwrap(),
             block_tokens,
             max_running: rng.random_range(1..8),
             prefill_chunk_tokens: *[1, 5, 16, 1000].choose(rng).unwrap(),
             prefill_tokens_per_second: 1e9,
+            host_tokens_per_second: 2e9,
             step: Duration::from_nanos(rng.random_range(0..10)),
             decode_per_request: Duration::from_nanos(rng.random_range(0..3)),
             decode_per_million_tokens: Duration::from_micros(50),
+            attention_per_billion_pairs: Duration::from_millis(*[0, 20].choose(rng).unwrap()),
         };
         let (mut engine, mut plain) = (Engine::new(config.clone()), Plain { config, ..Plain::default() });
         let (mut now, mut earlier, mut tickets) = (0, Vec::new(), Vec::new());
@@ -224,8 +241,11 @@ fn spans_and_runs_give_what_steps_and_blocks_give() {
             assert_eq!(engine.progress().collect::<BTreeMap<_, _>>(), progress, "seed {seed}");
         }
         assert_eq!(engine.load(), Load::default(), "seed {seed}");
-        let counts = [plain.evictions, plain.waits_for_room, plain.dropped_uncomputed];
+        let counts = [plain.evictions, plain.waits_for_room, plain.dropped_uncomputed, plain.host_hits];
         reached = std::array::from_fn(|at| reached[at] + counts[at]);
     }
-    assert!(reached.iter().all(|&count| count > 500), "too few evictions, waits or cancelled prefills: {reached:?}");
+    assert!(
+        reached.iter().all(|&count| count > 500),
+        "too few evictions, waits, cancelled prefills or loads: {reached:?}"
+    );
 }

@@ -72,10 +72,13 @@ struct TokenArgs {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Engine")]
-struct EngineArgs {
+pub(super) struct EngineArgs {
     /// The size of the KV cache
     #[arg(long, value_name = "TOKENS", default_value_t = EngineConfig::default().cache_tokens)]
     cache_tokens: u64,
+    /// The size of a second cache in host memory, which copies the first
+    #[arg(long, value_name = "TOKENS", default_value_t = EngineConfig::default().host_cache_tokens)]
+    host_cache_tokens: u64,
     /// The unit in which prefixes are cached
     #[arg(long, value_name = "TOKENS", default_value_t = EngineConfig::default().block_tokens)]
     #[arg(value_parser = value_parser!(u32).range(1..))]
@@ -92,6 +95,10 @@ struct EngineArgs {
     #[arg(long, value_name = "RATE", default_value_t = EngineConfig::default().prefill_tokens_per_second)]
     #[arg(value_parser = at_least_one)]
     prefill_rate: f64,
+    /// Tokens loaded from host memory per second
+    #[arg(long, value_name = "RATE", default_value_t = EngineConfig::default().host_tokens_per_second)]
+    #[arg(value_parser = at_least_one)]
+    host_rate: f64,
     /// What every step costs
     #[arg(long, value_name = "MS", default_value_t = Millis(EngineConfig::default().step))]
     step_ms: Millis,
@@ -101,6 +108,9 @@ struct EngineArgs {
     /// What a step costs for each million prompt tokens of those requests
     #[arg(long, value_name = "MS", default_value_t = Millis(EngineConfig::default().decode_per_million_tokens))]
     context_ms: Millis,
+    /// What a step costs for each billion pairs of a prompt token that it computes and one before that
+    #[arg(long, value_name = "MS", default_value_t = Millis(EngineConfig::default().attention_per_billion_pairs))]
+    attention_ms: Millis,
 }
 
 #[derive(clap::Args)]
@@ -166,7 +176,7 @@ struct FaultArgs {
 }
 
 #[derive(Clone, Copy)]
-struct Millis(Duration);
+pub(super) struct Millis(pub(super) Duration);
 
 impl std::str::FromStr for Millis {
     type Err = &'static str;
@@ -213,18 +223,21 @@ impl TokenArgs {
 }
 
 impl EngineArgs {
-    fn config(&self) -> anyhow::Result<EngineConfig> {
+    pub(super) fn config(&self) -> anyhow::Result<EngineConfig> {
         let least = u64::from(self.block_tokens) * 2;
         anyhow::ensure!(self.cache_tokens >= least, "--cache-tokens must be at least two blocks, which is {least}");
         Ok(EngineConfig {
             cache_tokens: self.cache_tokens,
+            host_cache_tokens: self.host_cache_tokens,
             block_tokens: self.block_tokens,
             max_running: self.max_running,
             prefill_chunk_tokens: self.prefill_chunk,
             prefill_tokens_per_second: self.prefill_rate,
+            host_tokens_per_second: self.host_rate,
             step: self.step_ms.0,
             decode_per_request: self.decode_ms.0,
             decode_per_million_tokens: self.context_ms.0,
+            attention_per_billion_pairs: self.attention_ms.0,
         })
     }
 }
