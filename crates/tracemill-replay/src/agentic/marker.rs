@@ -45,12 +45,13 @@ impl Place {
         }
     }
 
-    /// How many leading messages are the same in every play of the trace, or `None` if all are.
-    pub(super) fn shared_messages(self) -> Option<usize> {
-        match self {
-            Self::Before(at) => Some(at),
-            Self::After(at) => Some(at + 1),
-            _ => None,
-        }
+    /// How many leading tokens are the same in every play of the trace, or `None` if all are.
+    pub(super) fn shared_tokens(self, messages: &[&Message], block_size: u32) -> Option<u32> {
+        let shared = match self {
+            Self::Before(at) => &messages[..at],
+            Self::After(at) => &messages[..=at],
+            _ => return None,
+        };
+        Some(shared.iter().map(|message| message.tokens(block_size)).sum())
     }
 }

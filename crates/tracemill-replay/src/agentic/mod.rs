@@ -1,4 +1,5 @@
 //! The replay of agent traces: [`Flags`] resolve into [`Settings`], which load into a [`Replay`], which runs.
+//! [`Traffic`] is the same load with no text and no server.
 
 mod body;
 mod cacheable;
@@ -16,6 +17,8 @@ mod run_info;
 mod scenario;
 mod settings;
 mod team;
+mod traffic;
+mod tree;
 mod values;
 mod variables;
 mod watch;
@@ -24,5 +27,6 @@ pub use flags::Flags;
 pub use prepare::Replay;
 pub use run::Ending;
 pub use settings::Settings;
+pub use traffic::{Stretch, Traffic};
 pub use variables::chain_detection;
 pub use watch::{Live, Watcher};

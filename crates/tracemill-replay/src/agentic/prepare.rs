@@ -17,7 +17,6 @@ use super::requests::Requests;
 use super::run_info;
 use super::settings::Settings;
 use super::team::Team;
-use super::values::CacheBust;
 use crate::error::usage;
 use crate::preflight::{Contact, Preflight};
 use crate::{Error, open_files};
@@ -117,7 +116,7 @@ impl Replay {
     }
 }
 
-fn load_traces(settings: &Settings, notify: Notify) -> Result<Vec<Trace>, Error> {
+pub(super) fn load_traces(settings: &Settings, notify: Notify) -> Result<Vec<Trace>, Error> {
     let Settings { corpus, schedule, .. } = settings;
     let mut filter = corpus.filter;
     // One more shows whether a limit that the user did not ask for leaves anything out.
@@ -132,7 +131,7 @@ fn load_traces(settings: &Settings, notify: Notify) -> Result<Vec<Trace>, Error>
     if corpus.options.ignore_delays && traces.iter().all(|trace| trace.streams[0].turns.len() < 2) {
         return Err(usage("--ignore-trace-delays needs a trace with two turns or more; leave the flag out"));
     }
-    if settings.shape.cache_bust == CacheBust::None && !corpus.may_wrap && schedule.lanes as usize > traces.len() {
+    if settings.needs_a_trace_per_lane() && schedule.lanes as usize > traces.len() {
         return Err(usage(format!(
             "{} lanes on {} traces with --cache-bust none would hit each other's cache entries; lower --concurrency, \
              or pass --allow-dataset-wrap",

@@ -148,6 +148,11 @@ impl Settings {
         })
     }
 
+    /// Without markers, two lanes that play one trace would share all of it.
+    pub(super) fn needs_a_trace_per_lane(&self) -> bool {
+        self.shape.cache_bust == CacheBust::None && !self.corpus.may_wrap
+    }
+
     /// The time between progress lines in a log. Zero for none.
     pub fn stats_interval(&self) -> Duration {
         self.results.stats_interval
