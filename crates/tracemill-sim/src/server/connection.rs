@@ -8,6 +8,7 @@ use mio::net::TcpStream;
 
 use super::exchange::{Exchange, Generation, Outbox, Then};
 use super::service::{Arrival, Service};
+use super::stamp;
 use crate::counts::Outcome;
 use crate::log::unix_ns;
 use crate::reply::{Framing, invite_body};
@@ -70,9 +71,11 @@ impl Connection {
         service: &mut Service,
         clock: impl Fn() -> u64,
     ) -> Result<bool, Closed> {
+        let awaits_request = service.log.is_some() && self.exchange.is_none() && self.reader.is_between_requests();
+        let stamp_ns = awaits_request.then(|| stamp::of_waiting_bytes(&self.socket)).flatten();
         match self.socket.read(buffer) {
             Ok(0) => Err(Closed),
-            Ok(len) => self.take(&buffer[..len], service, clock()).map(|()| true),
+            Ok(len) => self.take(&buffer[..len], stamp_ns, service, clock()).map(|()| true),
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(false),
             Err(error) if error.kind() == ErrorKind::Interrupted => Ok(true),
             Err(_) => Err(Closed),
@@ -112,7 +115,7 @@ impl Connection {
                 Then::Linger => self.socket.shutdown(Shutdown::Write).map_err(|_| Closed)?,
             }
             let pipelined = std::mem::take(&mut self.pipelined);
-            self.take(&pipelined, service, now_ns)?;
+            self.take(&pipelined, None, service, now_ns)?;
         }
     }
 
@@ -124,13 +127,19 @@ impl Connection {
         self.idle_since_ns = now_ns;
     }
 
-    fn take(&mut self, mut bytes: &[u8], service: &mut Service, now_ns: u64) -> Result<(), Closed> {
+    fn take(
+        &mut self,
+        mut bytes: &[u8],
+        stamp_ns: Option<u64>,
+        service: &mut Service,
+        now_ns: u64,
+    ) -> Result<(), Closed> {
         if self.lingers || bytes.is_empty() {
             return Ok(());
         }
         if self.exchange.is_none() {
             if self.reader.is_between_requests() {
-                self.first_byte_unix_ns = unix_ns();
+                self.first_byte_unix_ns = stamp_ns.unwrap_or_else(unix_ns);
             }
             match self.reader.read(&mut bytes) {
                 Ok(Progress::Partial) => {}

@@ -4,6 +4,7 @@ mod connection;
 mod event_loop;
 mod exchange;
 mod service;
+mod stamp;
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -37,6 +38,9 @@ impl Server {
         raise_open_file_limit();
         let listener = listen(config.address)
             .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {}: {error}", config.address)))?;
+        if config.log.is_some() {
+            stamp::enable(&listener);
+        }
         let mut address = listener.local_addr()?;
         if address.ip().is_unspecified() {
             address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
