@@ -35,6 +35,8 @@ enum Command {
     Traces(commands::traces::Args),
     /// Serve a simulated engine behind the OpenAI routes
     Sim(Box<commands::sim::Args>),
+    /// Predict a replay from a model of the engine, in seconds
+    Forecast(Box<commands::forecast::Args>),
     /// Write a small catalog that runs as it is
     Init(commands::init::Args),
     /// Run a catalog's points, or several concurrencies on one server
@@ -57,6 +59,7 @@ fn main() -> ExitCode {
         Command::Results(args) => commands::results::run(*args),
         Command::Traces(args) => commands::traces::run(args),
         Command::Sim(args) => commands::sim::run(*args),
+        Command::Forecast(args) => commands::forecast::run(&args),
         Command::Init(args) => commands::init::run(&args),
         Command::Sweep(args) => commands::sweep::run(*args),
         Command::Eval(args) => commands::eval::run(*args),

@@ -4,6 +4,7 @@ pub(crate) mod bench;
 pub(crate) mod catalog;
 pub(crate) mod demo;
 pub(crate) mod eval;
+pub(crate) mod forecast;
 pub(crate) mod init;
 pub(crate) mod profile;
 pub(crate) mod recover;

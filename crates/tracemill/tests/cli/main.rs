@@ -5,6 +5,7 @@
 mod aggregate;
 mod bench;
 mod catalog;
+mod forecast;
 mod profile;
 mod recover;
 mod results;

@@ -13,14 +13,14 @@ use tracemill_workload::text::{Pool, Tokenizer};
 
 use crate::support::{run, tracemill};
 
-struct Sim {
+pub(crate) struct Sim {
     child: Child,
     stdout: BufReader<ChildStdout>,
-    address: String,
+    pub(crate) address: String,
 }
 
 impl Sim {
-    fn start(flags: &str) -> Self {
+    pub(crate) fn start(flags: &str) -> Self {
         Self::spawn(tracemill().args(["sim", "--port", "0"]).args(flags.split(' ')))
     }
 

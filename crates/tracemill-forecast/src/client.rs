@@ -1,0 +1,35 @@
+//! What a load costs `tracemill profile` itself. The costs in CPU are those of `docs/performance.md`.
+
+use serde::Serialize;
+
+/// The row "CPU per request", whose bodies have [`BENCHMARK_BODY_BYTES`].
+const CPU_SECONDS_PER_REQUEST: f64 = 0.205e-3;
+const BENCHMARK_BODY_BYTES: f64 = 400e3;
+/// The row "CPU per paced chunk, 1,920 streams". A chunk costs more in a light load, where cores are no concern.
+const CPU_SECONDS_PER_CHUNK: f64 = 7.23e-6;
+/// Escaped, with the built-in tokenizer.
+const BYTES_PER_PROMPT_TOKEN: f64 = 3.3;
+/// An event of vLLM's with one token.
+const BYTES_PER_CHUNK: f64 = 250.0;
+
+/// Means over the measured phase, if each output token is a chunk.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct ClientNeed {
+    pub cores: f64,
+    pub upload_bytes_per_second: f64,
+    pub download_bytes_per_second: f64,
+}
+
+impl ClientNeed {
+    /// From rates per second.
+    pub(crate) fn new(requests: f64, prompt_tokens: f64, output_tokens: f64) -> Self {
+        let upload = prompt_tokens * BYTES_PER_PROMPT_TOKEN;
+        // A smaller body is taken to cost as much as the benchmark's, which errs on the safe side.
+        let bodies = requests.max(upload / BENCHMARK_BODY_BYTES);
+        Self {
+            cores: bodies * CPU_SECONDS_PER_REQUEST + output_tokens * CPU_SECONDS_PER_CHUNK,
+            upload_bytes_per_second: upload,
+            download_bytes_per_second: output_tokens * BYTES_PER_CHUNK,
+        }
+    }
+}
