@@ -31,6 +31,10 @@ enum Command {
     Aggregate(Box<commands::aggregate::Args>),
     /// Store results, and list, compare and export them
     Results(Box<commands::results::Args>),
+    /// Serve the dashboard of a store
+    Serve(commands::serve::Args),
+    /// Write the dashboard of a run, a sweep or a store as one HTML file
+    Report(commands::report::Args),
     /// Look at, make and scale down traces
     Traces(commands::traces::Args),
     /// Serve a simulated engine behind the OpenAI routes
@@ -57,6 +61,8 @@ fn main() -> ExitCode {
         Command::Recover(args) => commands::recover::run(args),
         Command::Aggregate(args) => commands::aggregate::run(*args),
         Command::Results(args) => commands::results::run(*args),
+        Command::Serve(args) => commands::serve::run(args),
+        Command::Report(args) => commands::report::run(args),
         Command::Traces(args) => commands::traces::run(args),
         Command::Sim(args) => commands::sim::run(*args),
         Command::Forecast(args) => commands::forecast::run(&args),
