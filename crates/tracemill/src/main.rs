@@ -19,7 +19,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Replay made-up traces against a simulated engine, with nothing to set up
+    /// Sweep two simulated deployments and write a report, with nothing to set up
     Demo(commands::demo::Args),
     /// Replay agent traces against a server
     Profile(Box<tracemill_replay::agentic::Flags>),

@@ -5,6 +5,7 @@
 mod aggregate;
 mod bench;
 mod catalog;
+mod demo;
 mod forecast;
 mod profile;
 mod recover;

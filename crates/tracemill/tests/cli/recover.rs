@@ -7,7 +7,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tracemill_measure::{Conclusion, Phase, Recorder, RunInfo, Stop, Warning};
 
-use crate::support::{Ran, component, read_json, run, tracemill};
+use crate::support::{Ran, component, read_json, run, simulated_run, tracemill};
 
 const SUMMARY: &str = "profile_export_aiperf.json";
 
@@ -23,10 +23,11 @@ fn recover(folder: &Path, flags: &[&str]) -> Ran {
     run(tracemill().current_dir(folder).args(["recover", "."]).args(flags))
 }
 
-fn demo() -> TempDir {
+fn real_run() -> TempDir {
     let folder = tempfile::tempdir().expect("there is a folder for temporary files");
-    let flags = ["demo", "--benchmark-duration", "2", "--output-artifact-dir"];
-    run(tracemill().env("TZ", "<+0530>-5:30").args(flags).arg(folder.path())).expect_status(0);
+    let mut command = tracemill();
+    command.env("TZ", "<+0530>-5:30");
+    simulated_run(command, folder.path());
     folder
 }
 
@@ -73,7 +74,7 @@ fn bad_input_exits_2_and_a_file_that_cannot_be_written_exits_1() {
 
 #[test]
 fn a_real_run_recovered_in_another_time_zone_keeps_its_files() {
-    let folder = demo();
+    let folder = real_run();
     let names = [SUMMARY, "profile_export.jsonl", "profile_export_aiperf_timeslices.csv"];
     let take = |name: &str| {
         let text = fs_err::read_to_string(folder.path().join(name)).unwrap();
@@ -91,7 +92,7 @@ fn a_real_run_recovered_in_another_time_zone_keeps_its_files() {
 #[test]
 #[ignore = "needs the harness"]
 fn the_harness_loads_the_files_of_a_real_run() {
-    let folder = demo();
+    let folder = real_run();
     let loader = include_str!("../../../tracemill-measure/tests/fixtures/load_with_harness.py");
     let python = Path::new(&component("TRACEMILL_TEST_HARNESS")).join("bin/python");
     let loaded = run(Command::new(python).args(["-c", loader]).arg(folder.path())).expect_status(0).stdout;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{Ran, read_json, run, tracemill};
+use crate::support::{Ran, read_json, run, simulated_run, tracemill};
 
 fn results(dir: &Path, args: &str) -> Command {
     let mut command = tracemill();
@@ -111,8 +111,7 @@ fn a_killed_ingest_leaves_the_store_as_it_was_and_never_blocks_a_reader() {
 fn a_run_of_profile_keeps_its_doubts_and_gets_a_detail() {
     let folder = tempfile::tempdir().unwrap();
     let dir = folder.path();
-    let demo = ["demo", "--concurrency", "4", "--benchmark-duration", "3", "--output-artifact-dir", "run"];
-    run(tracemill().current_dir(dir).args(demo)).expect_status(0);
+    simulated_run(tracemill(), &dir.join("run"));
     assert!(expect(0, dir, "ingest run").stdout.contains("--gpus"));
     assert!(expect(0, dir, "ingest run").stdout.contains("1 unchanged"));
     let (point, block) =

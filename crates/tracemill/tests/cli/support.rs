@@ -2,6 +2,10 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
+
+use tracemill_sim::engine::EngineConfig;
+use tracemill_sim::{Config, Server, Timing};
 
 /// The binary, cut off from the user's variables and from the hub.
 pub(crate) fn tracemill() -> Command {
@@ -36,6 +40,19 @@ impl Ran {
 
 pub(crate) fn run(command: &mut Command) -> Ran {
     command.output().expect("the binary starts").into()
+}
+
+/// Replays the made traces for two seconds against a fast simulated engine, and leaves the run's files in `folder`.
+#[track_caller]
+pub(crate) fn simulated_run(mut command: Command, folder: &Path) {
+    let (step, decode_per_request) = (Duration::from_millis(1), Duration::from_micros(20));
+    let engine = EngineConfig { step, decode_per_request, prefill_tokens_per_second: 1e6, ..EngineConfig::default() };
+    let server = Server::start(Config { timing: Timing::Engine(engine), ..Config::default() }).expect("a port");
+    let flags = "profile --tokenizer builtin --concurrency 4 --benchmark-duration 2 --warmup-requests-per-lane 1 \
+        --burst-phase-starts --trace-idle-gap-cap-seconds 0.1 --input-file";
+    command.args(flags.split(' ')).arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/traces"));
+    run(command.args(["--url", &server.url(), "--output-artifact-dir"]).arg(folder)).expect_status(0);
+    server.stop();
 }
 
 #[track_caller]

@@ -9,7 +9,7 @@ mod inventory;
 mod list;
 mod prices;
 mod runs;
-mod show;
+pub(super) mod show;
 mod standing;
 
 use std::path::PathBuf;

@@ -16,14 +16,14 @@ pub(super) fn failure(error: tracemill_store::Error) -> Failure {
 }
 
 /// The header's first `text_columns` are aligned to the left.
-pub(super) fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>, text_columns: usize) -> io::Result<()> {
+pub(crate) fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>, text_columns: usize) -> io::Result<()> {
     let one_line = |row: Vec<String>| row.iter().map(|cell| cell.replace(['\n', '\t'], " ")).collect();
     let header = header.iter().map(|&title| title.to_owned()).collect();
     terminal::print(&terminal::table(&[header].into_iter().chain(rows.map(one_line)).collect::<Vec<_>>(), text_columns))
 }
 
 /// With about four digits.
-pub(super) fn figure(value: Option<f64>) -> String {
+pub(crate) fn figure(value: Option<f64>) -> String {
     let Some(value) = value else { return "-".to_owned() };
     let decimals = if value == 0.0 { 0.0 } else { (3.0 - value.abs().log10().floor()).clamp(0.0, 6.0) };
     format!("{value:.*}", decimals as usize)
@@ -42,16 +42,18 @@ pub(super) fn counted(count: usize, noun: &str) -> String {
 }
 
 /// Whatever should make a reader careful of a point.
-pub(super) fn caveats(point: &Point) -> String {
+pub(crate) fn caveats(point: &Point) -> String {
     let quality = &point.quality;
-    let warnings = counted(quality.warnings.len(), "warning");
+    // That one has a word of its own.
+    let count = quality.warnings.iter().filter(|warning| warning.code != "simulated").count();
+    let warnings = counted(count, "warning");
     let caveats = [
         (point.purged, "purged"),
         (!point.run.official, "unofficial"),
         (point.simulated, "simulated"),
         (quality.valid == Some(false), "invalid"),
         (quality.client_bound == Some(true), "client-bound"),
-        (!quality.warnings.is_empty(), &warnings),
+        (count > 0, &warnings),
     ];
     joined(caveats.into_iter().filter_map(|(applies, word)| applies.then_some(word)))
 }

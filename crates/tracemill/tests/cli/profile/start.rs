@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use tracemill_sim::{Config, Counting};
 
-use super::{Outcome, Rig, fast_server, fixture, read_lines};
+use super::{Outcome, Rig, fast_server, fixture};
 use crate::support::{read_json, run, tracemill};
 
 pub(super) fn all_files(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
@@ -194,14 +194,4 @@ fn an_inferencex_command_line_runs_on_a_corpus_in_the_hubs_cache() {
         (&dataset, &json!(["unsafe_override"]))
     );
     assert!(outcome.ran.stdout.lines().count() <= 24, "{}", outcome.ran.stdout);
-}
-
-#[test]
-fn the_demo_needs_nothing_and_labels_its_figures_simulated() {
-    let folder = tempfile::tempdir().unwrap();
-    let arguments = ["demo", "--concurrency", "2", "--benchmark-duration", "2"];
-    let ran = run(tracemill().current_dir(folder.path()).args(arguments)).expect_status(0);
-    assert!(ran.stdout.to_lowercase().contains("simulated"), "{}", ran.stdout);
-    let records = read_lines(folder.path().join("tracemill-demo/profile_export.jsonl"));
-    assert!(records.iter().any(super::is_measured) && records.iter().all(|record| record["error"].is_null()));
 }
