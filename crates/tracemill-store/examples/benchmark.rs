@@ -1,18 +1,21 @@
 //! Times an ingest of 100,000 made-up points and frontier queries on them, and exits 1 if either misses its limit.
 //!
 //! `cargo run --release -p tracemill-store --example benchmark`
+//!
+//! With `-- FOLDER` it times the ingest of that run instead, and the reading of its detail.
 
 use std::error::Error;
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use jiff::Span;
 use jiff::civil::{Date, date};
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::time::{ClockId, clock_gettime};
 use serde_json::{Map, Value, json};
-use tracemill_store::{Axes, Filter, IngestOptions, Query, Store, Workload, frontiers, read};
+use tracemill_store::{Axes, Filter, IngestOptions, Query, Scope, Store, Workload, frontiers, read};
 
 const POINTS: usize = 100_000;
 const INGEST_LIMIT: Duration = Duration::from_secs(10);
@@ -41,6 +44,9 @@ const SHAPES: [Shape; 4] = [
 ];
 
 fn main() -> Outcome<ExitCode> {
+    if let Some(run) = std::env::args_os().nth(1) {
+        return one_run(run.into()).map(|()| ExitCode::SUCCESS);
+    }
     let mut is_within_limits = true;
     for shape in SHAPES {
         println!("{POINTS} points: {}", shape.name);
@@ -58,6 +64,22 @@ fn main() -> Outcome<ExitCode> {
         println!("  {} MB of JSON, {} MB of store", megabytes(&rows)?, megabytes(&db)?);
     }
     Ok(ExitCode::from(u8::from(!is_within_limits)))
+}
+
+fn one_run(run: PathBuf) -> Outcome<()> {
+    let folder = tempfile::tempdir()?;
+    let db = folder.path().join("results.db");
+    let ingest = || Store::create(&db)?.ingest(read(&[run], &IngestOptions::default())?);
+    timed("ingest", Duration::MAX, || Ok(format!("{} added", ingest()?.points.added)))?;
+    let store = Store::open_read_only(&db)?;
+    for point in store.points(&Scope::All.into())? {
+        let requests = point.quality.requests.map_or(0, |requests| requests.succeeded);
+        let size = || Ok(serde_json::to_vec(&store.detail(point.id)?)?.len() / 1000);
+        timed("detail", Duration::MAX, || size().map(|size| format!("{size} kB of JSON for {requests} requests")))?;
+    }
+    let peak = getrusage(UsageWho::RUSAGE_SELF)?.max_rss() / 1000;
+    println!("  {} kB of store, {peak} MB of memory at the peak", db.metadata()?.len() / 1000);
+    Ok(())
 }
 
 /// From opening the file.

@@ -60,12 +60,16 @@ pub(crate) fn rows(text: &str) -> Result<Vec<Result<&RawValue, String>>, String>
     let documents = match serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<&RawValue>, _>>() {
         Ok(documents) => documents,
         Err(error) => {
-            let lines = || text.lines().filter(|line| !line.trim().is_empty());
+            let lines = || (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
             let is_row = |line: &str| line.starts_with('{') && serde_json::from_str::<&RawValue>(line).is_ok();
-            if text.trim_start().starts_with('[') || !lines().take(2).any(is_row) {
+            if text.trim_start().starts_with('[') || !lines().take(2).any(|(_, line)| is_row(line)) {
                 return Err(fault(error));
             }
-            return Ok(lines().map(|line| serde_json::from_str(line).map_err(fault)).collect());
+            let row = |(number, line): (u64, _)| {
+                let in_file = |error| fault(error).replace(" at line 1 ", &format!(" at line {number} "));
+                serde_json::from_str(line).map_err(in_file)
+            };
+            return Ok(lines().map(row).collect());
         }
     };
     let mut rows = Vec::new();

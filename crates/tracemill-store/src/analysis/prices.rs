@@ -113,14 +113,23 @@ impl Prices {
         {
             return Err(format!("line {header_line} names the column {name} twice; remove one"));
         }
+        let records = records.collect::<Result<Vec<_>, _>>()?;
+        let is_amount = |name: &String| tiers.contains(name) || POWER.contains(&name.as_str());
+        let amounts =
+            || records.iter().flat_map(|(_, record)| header.iter().zip(record).filter(|(name, _)| is_amount(name)));
+        let has = |mark: char| amounts().any(|(_, cell)| cell.contains(mark));
+        // Before three digits these may group thousands. Only a table with semicolons is sure to have decimal commas.
+        let doubtful: &[char] = match (has('.'), has(',')) {
+            (true, true) => &['.', ','],
+            _ if delimiter == b';' => &[],
+            _ => &[','],
+        };
         let mut rows: Vec<PriceRow> = Vec::new();
-        for record in records {
-            let (line, record) = record?;
+        for (line, record) in records {
             if record.iter().all(str::is_empty) {
                 continue;
             }
-            let row =
-                price_row(&header, &tiers, &record, delimiter).map_err(|fault| format!("line {line}: {fault}"))?;
+            let row = price_row(&header, &tiers, &record, doubtful).map_err(|fault| format!("line {line}: {fault}"))?;
             if rows.iter().any(|known| (known.date, &known.hardware) == (row.date, &row.hardware) && *known != row) {
                 return Err(format!("line {line}: {} has two rows for {}; keep one", row.hardware, row.date));
             }
@@ -166,15 +175,15 @@ fn price_row(
     header: &[String],
     tiers: &[String],
     record: &csv::StringRecord,
-    delimiter: u8,
+    doubtful_marks: &[char],
 ) -> Result<PriceRow, String> {
     if record.iter().skip(header.len()).any(|cell| !cell.is_empty()) {
         return Err("it has more cells than the header; write decimals with a point".to_owned());
     }
     let cell = |name: &str| header.iter().position(|known| known == name).and_then(|at| record.get(at)).unwrap_or("");
     let amount =
-        |name: &str| amount(cell(name), delimiter).map_err(|fault| format!("{name} is {:?}, {fault}", cell(name)));
-    let date = cell(DATE).parse().map_err(|_| format!("the date is {:?}; write it as 2026-08-13", cell(DATE)))?;
+        |name: &str| amount(cell(name), doubtful_marks).map_err(|fault| format!("{name} is {:?}, {fault}", cell(name)));
+    let date = date(cell(DATE)).ok_or_else(|| format!("the date is {:?}; write it as 2026-08-13", cell(DATE)))?;
     if cell(HARDWARE).is_empty() {
         return Err("the hardware is empty; name the chip".to_owned());
     }
@@ -186,15 +195,21 @@ fn price_row(
     Ok(PriceRow { date, hardware, tdp_w, all_in_kw, dollars_per_gpu_hour })
 }
 
-fn amount(cell: &str, delimiter: u8) -> Result<Option<f64>, &'static str> {
+/// Also as a spreadsheet saves it, if that can mean only one day.
+fn date(cell: &str) -> Option<Date> {
+    let forms = ["%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y"];
+    let readings = forms.iter().filter_map(|form| Date::strptime(form, cell).ok()).chain(cell.parse());
+    let mut readings = readings.filter(|date| date.year() >= 1000);
+    readings.next().filter(|&first| readings.all(|other| other == first))
+}
+
+fn amount(cell: &str, doubtful_marks: &[char]) -> Result<Option<f64>, &'static str> {
     let digits = cell.trim_matches(['$', ' ', '\u{a0}']);
     if ["", "-", "n/a", "na", "null"].contains(&digits.to_lowercase().as_str()) {
         return Ok(None);
     }
-    // Before three digits, a comma can also group thousands, unless it follows a lone zero.
-    let is_ambiguous = digits.split_once(',').is_some_and(|(whole, part)| part.len() == 3 && whole != "0");
-    if is_ambiguous && delimiter != b';' {
-        return Err("which can be read in two ways; write it with a decimal point and no grouping");
+    if digits.split_once(doubtful_marks).is_some_and(|(whole, part)| part.len() == 3 && whole != "0") {
+        return Err("which can be read in two ways; use one kind of decimal mark, and no grouping");
     }
     match digits.replace(',', ".").parse::<f64>() {
         Ok(amount) if amount.is_finite() && amount > 0.0 => Ok(Some(amount)),

@@ -55,8 +55,10 @@ impl Serialize for Metrics {
     }
 }
 
+/// Tools such as pandas write `null` for a figure that only other rows have.
 impl<'de> Deserialize<'de> for Metrics {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(BTreeMap::<String, f64>::deserialize(deserializer)?.into_iter().collect())
+        let figures = BTreeMap::<String, Option<f64>>::deserialize(deserializer)?;
+        Ok(figures.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
     }
 }

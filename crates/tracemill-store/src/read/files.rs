@@ -1,5 +1,6 @@
 //! Finds the files under a path, inside zips too.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -41,16 +42,23 @@ impl FoundFile {
         self.location.file_name().and_then(|name| name.to_str()).unwrap_or_default()
     }
 
-    /// The innermost folder or zip around it that has one of upstream's artifact names.
+    /// The innermost folder or zip around it that has one of upstream's artifact names. Zipping and unzipping by hand
+    /// can wrap that in another of the same name, which then counts.
     pub(super) fn artifact(&self) -> Option<&Path> {
-        self.location.ancestors().skip(1).take_while(|folder| folder.starts_with(&self.root)).find(|f| is_artifact(f))
+        let around = self.location.ancestors().skip(1).take_while(|folder| folder.starts_with(&self.root));
+        let mut around = around.skip_while(|folder| !is_artifact(folder));
+        let innermost = around.next()?;
+        around.take_while(|folder| without_zip(folder) == without_zip(innermost)).last().or(Some(innermost))
     }
 }
 
+fn without_zip(path: &Path) -> &OsStr {
+    if has_extension(path, &["zip"]) { path.file_stem() } else { path.file_name() }.unwrap_or_default()
+}
+
 fn is_artifact(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let name = name.strip_suffix(".zip").unwrap_or(&name);
-    ARTIFACT_NAMES.contains(&name) || ARTIFACT_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+    let name = without_zip(path).to_string_lossy();
+    ARTIFACT_NAMES.contains(&&*name) || ARTIFACT_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 #[derive(Default)]

@@ -166,3 +166,23 @@ fn an_export_keeps_names_as_text_and_reads_back() {
     copy.ingest_path("export.json", &IngestOptions::default());
     assert_eq!(json!(copy.points(Scope::All)), json!(points));
 }
+
+#[test]
+fn a_spreadsheets_dates_and_amounts_are_read_only_if_they_have_one_meaning() {
+    let rig = Rig::new();
+    let read = |row: &str| {
+        let prices = Prices::read(&rig.write("prices.csv", format!("date;hardware;tdp_w;spot\n{row}")));
+        prices.map(|mut prices| prices.rows.remove(0)).map_err(|error| error.to_string())
+    };
+    for day in ["13.08.2026", "8/13/2026", "13/08/2026", "2026/08/13", "13 Aug 2026"] {
+        let row = read(&format!("{day};b200;1000;1,125")).unwrap();
+        assert_eq!((row.date, row.dollars_per_gpu_hour["spot"]), (date(2026, 8, 13), 1.125), "{day}");
+    }
+    let doubtful = [
+        ("8/9/2026;b200;1000;2", "the date is"),
+        ("13.08.26;b200;1000;2", "the date is"),
+        ("2026-08-13;b200;1.000;2,5", "two ways"),
+        ("2026-08-13;b200;1,000;2.5", "two ways"),
+    ];
+    doubtful.iter().for_each(|(row, fault)| assert!(read(row).is_err_and(|error| error.contains(fault)), "{row}"));
+}

@@ -108,3 +108,72 @@ fn an_unofficial_run_is_only_an_overlay_until_it_is_promoted() {
     rig.ingest_run("pr", 2, &rows(&[2]), unofficial());
     assert_eq!(rig.shown(Scope::Latest), "pr:2");
 }
+
+#[test]
+fn a_purged_row_stays_purged_when_it_comes_again_among_others() {
+    let mut rig = Rig::new();
+    let ingest = |rig: &mut Rig, levels: &[u32]| {
+        rig.write("rows.json", json!(rows(levels)).to_string());
+        rig.ingest_path("rows.json", &IngestOptions::default())
+    };
+    let levels = |rig: &Rig| rig.points(Scope::Latest).iter().map(|point| point.concurrency).collect::<Vec<_>>();
+    ingest(&mut rig, &[1, 2]);
+    let outlier = [rig.points(Scope::Latest)[0].id.to_string()];
+    rig.store.purge(&outlier, None, "an outlier").unwrap();
+    for more in [&[1, 2, 4][..], &[1, 2, 4, 8]] {
+        assert_eq!((ingest(&mut rig, more).still_purged, levels(&rig)), (1, more[1..].to_vec()));
+    }
+    rig.store.restore(&outlier, None).unwrap();
+    assert_eq!((levels(&rig), rig.points(Scope::Purged)), (vec![1, 2, 4, 8], vec![]));
+
+    let run = [rig.points(Scope::Latest)[0].run.id.clone()];
+    rig.store.purge(&run, None, "a wrong image").unwrap();
+    rig.write("rows.json", json!([row(4, 400.0, 100.0), row(8, 7.0, 7.0)]).to_string());
+    rig.ingest_path("rows.json", &IngestOptions::default());
+    assert_eq!(levels(&rig), [8], "only the point that was measured again counts");
+}
+
+#[test]
+fn an_ingest_counts_the_rows_that_it_merges_or_that_are_not_latest() {
+    let mut rig = Rig::new();
+    rig.add("new", 5, &rows(&[1]));
+    let other_curve = changed(rows(&[8]), &json!({"hw": "h100"}));
+    let old = rig.add("old", 1, &[rows(&[1, 2, 2]), other_curve].concat());
+    assert_eq!((old.points.added, old.repeats, old.superseded), (3, 1, 2));
+    rig.store.set_official("old", true, Some(date(2026, 3, 9)), |_| true).unwrap();
+    assert_eq!(rig.shown(Scope::Latest), "old:1 old:2 old:8");
+}
+
+#[test]
+fn a_run_has_the_date_of_its_last_attempt_in_any_order_of_arrival() {
+    let dated = |row: Value, attempt: u32, day: &str| {
+        with(row, json!({"date": day, "run_url": format!("https://example.com/actions/runs/7/attempts/{attempt}")}))
+    };
+    let eval = json!({"hw": "b200", "model": "m", "task": "gsm8k", "score": 0.9});
+    let mut parts = [
+        dated(eval, 1, "2026-03-09"),
+        dated(row(1, 1.0, 1.0), 1, "2026-03-01"),
+        dated(row(2, 1.0, 1.0), 2, "2026-03-02"),
+    ];
+    for _ in 0..parts.len() {
+        parts.rotate_left(1);
+        for size in [1, parts.len()] {
+            let mut rig = Rig::new();
+            for rows in parts.chunks(size) {
+                rig.write("rows.json", json!(rows).to_string());
+                rig.ingest_path("rows.json", &IngestOptions::default());
+            }
+            let shown = [1, 2].map(|day| rig.shown(Scope::AsOf(date(2026, 3, day))));
+            assert_eq!(shown, ["", "7:2"], "{parts:?} by {size}");
+        }
+    }
+}
+
+#[test]
+fn a_changelog_that_comes_after_its_rows_still_makes_them_append_only() {
+    let mut rig = Rig::new();
+    rig.add("a", 1, &rows(&[1]));
+    rig.add("b", 2, &rows(&[2]));
+    rig.add("b", 2, &[json!({"head_ref": "abc", "entries": [{"config-keys": ["k"], "append-only": true}]})]);
+    assert_eq!(rig.shown(Scope::Latest), "a:1 b:2");
+}

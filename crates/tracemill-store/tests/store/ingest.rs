@@ -2,7 +2,7 @@
 
 use jiff::civil::date;
 use serde_json::{Value, json};
-use tracemill_store::{IngestOptions, Job, JobState, Manifest, Query, SampleQuery, Scope, collect_evals, read};
+use tracemill_store::{Filter, IngestOptions, Job, JobState, Manifest, Query, SampleQuery, Scope, collect_evals, read};
 
 use crate::support::{Rig, assert_near, row, rows, with, zipped};
 
@@ -51,8 +51,14 @@ fn rows_as_people_save_them_are_the_same_run() {
         rig.write("résultats 2.json", form);
         assert_eq!(rig.ingest_path("résultats 2.json", &plain()).points.unchanged, 2);
     }
-    rig.write("torn.jsonl", format!("{}\n{:.40}", rows[0], rows[1].to_string()));
-    assert_eq!(rig.ingest_path("torn.jsonl", &plain()).skipped.len(), 1);
+    rig.write("torn.jsonl", format!("{}\n\n{:.40}", rows[0], rows[1].to_string()));
+    let skipped = rig.ingest_path("torn.jsonl", &plain()).skipped;
+    assert!(matches!(&skipped[..], [row] if row.reason.contains("at line 3 column 40")), "{skipped:?}");
+    let mut exported = json!(rig.points(Scope::Latest));
+    exported[0]["metrics"]["avg_power_w"] = Value::Null;
+    rig.write("exported.json", exported.to_string());
+    let again = rig.ingest_path("exported.json", &plain());
+    assert_eq!((again.points.added, again.skipped), (0, vec![]));
     for (content, reason) in
         [(&b"[{\"hw\": 1},"[..], "cut off"), (b"", "no results"), (b"\xff\x00a", "UTF-8"), (b"PK\x03", "unpacked")]
     {
@@ -178,6 +184,8 @@ fn an_eval_folder_gives_scores_thresholds_and_samples() {
     let failed = rig.store.eval_samples(evals[0].id, SampleQuery { only_failed: true, offset: 0, limit: 9 }).unwrap();
     assert_eq!(failed.iter().map(|s| (s.doc_id, &*s.prompt, &*s.response)).collect::<Vec<_>>(), [(1, "1+1?", "3")]);
     assert_eq!(rig.store.evals(&Scope::AsOf(date(2026, 3, 1)).into()).unwrap(), []);
+    let filter = Filter { concurrencies: vec![8], ..Filter::default() };
+    assert_eq!(rig.store.evals(&Query { filter, ..Query::default() }).unwrap(), evals[1..]);
 }
 
 #[test]
@@ -207,6 +215,71 @@ fn a_sweep_keeps_the_state_of_every_job_and_grows_when_resumed() {
     assert_eq!(states, [(JobState::Succeeded, 1), (JobState::Succeeded, 1), (JobState::Skipped, 0)]);
     assert_eq!(json!(sweep.job_counts), json!([{"hardware": "b200", "succeeded": 2, "total": 3}]));
 
+    let with_new_recipe = with(row(2, 7.0, 7.0), json!({"recipe_fingerprint": "changed"}));
+    rig.write("sweep/bmk_b/agg.json", with_new_recipe.to_string());
+    let remeasured = rig.ingest_path("sweep", &plain());
+    assert_eq!((remeasured.points.updated, rig.shown(Scope::All).as_str()), (1, "nightly:1 nightly:2"));
+    assert_eq!(rig.points(Scope::Latest)[1].metrics.get("tput_per_gpu"), Some(7.0));
+
     rig.write("sweep/tracemill-sweep.json", r#"{"version": 2}"#);
     assert!(read(&[rig.dir.path().join("sweep")], &plain()).unwrap_err().to_string().contains("upgrade"));
+}
+
+#[test]
+fn job_counts_add_up_within_a_file_and_count_once_across_its_copies() {
+    let mut rig = Rig::new();
+    let counts =
+        |rows: usize| json!(vec![json!({"hardware": "b200", "date": "2026-03-01", "n_success": 2, "total": 3}); rows]);
+    rig.write("api/reliability.json", counts(1).to_string());
+    rig.write("api/reliability (1).json", counts(2).to_string());
+    rig.ingest_path("api", &plain());
+    assert_eq!(
+        json!(rig.store.reliability(None, None).unwrap()),
+        json!([{"hardware": "b200", "succeeded": 4, "total": 6}])
+    );
+}
+
+#[test]
+fn two_scores_of_one_eval_are_not_merged_in_silence() {
+    let eval =
+        |score: f64| json!({"hw": "b200", "model": "m", "task": "gsm8k", "score": score, "source": "results_1.json"});
+    let ingested = Rig::new().add("a", 1, &[eval(0.9), eval(0.9), eval(0.5)]);
+    assert_eq!((ingested.evals.added, ingested.repeats, ingested.skipped.len()), (1, 1, 1));
+    assert!(ingested.skipped[0].place.ends_with("row 3"), "{:?}", ingested.skipped);
+}
+
+#[test]
+fn rows_with_dates_of_their_own_are_not_moved_to_one_day_or_run() {
+    let rig = Rig::new();
+    let dated = |day: &str| with(row(1, 1.0, 1.0), json!({"date": day}));
+    let paths = [rig.write("rows.json", json!([dated("2026-03-01"), dated("2026-03-02")]).to_string())];
+    let error = read(&paths, &IngestOptions { date: Some(date(2026, 4, 1)), ..plain() }).unwrap_err();
+    assert!(error.to_string().contains("2 runs with dates of their own"), "{error}");
+    let batch = read(&paths, &IngestOptions { run: Some("mine".into()), ..plain() }).unwrap();
+    assert!(batch.notes[0].contains("id was not used"), "{:?}", batch.notes);
+}
+
+#[test]
+fn stray_files_are_passed_over_unless_they_may_be_results() {
+    let mut rig = Rig::new();
+    let (one, two) = (row(1, 1.0, 1.0).to_string(), row(2, 1.0, 1.0).to_string());
+    let windows_zip = zipped(&[("bmk_b\\RÉSULTAT.JSON", two.as_bytes()), ("bmk_b\\Thumbs.db", b"\0")]);
+    let files: [(&str, &[u8]); 10] = [
+        ("bmk_a/agg (copie).json", one.as_bytes()),
+        ("bmk_b.ZIP", &windows_zip),
+        ("bmk_a/._agg (copie).json", b"\0\x05\x16"),
+        (".DS_Store", b"\0"),
+        ("notes.txt", b"{"),
+        ("table.csv", b"a,b"),
+        ("package.json", br#"{"name": "x"}"#),
+        ("run/server_metrics_export.json.gz", b"\x1f\x8b"),
+        ("cut.json", &one.as_bytes()[..40]),
+        ("more.json.gz", b"\x1f\x8b"),
+    ];
+    files.iter().for_each(|(name, content)| _ = rig.write(&format!("Mes résultats/{name}"), content));
+    let ingested = rig.ingest_path("Mes résultats", &plain());
+    let skipped: Vec<_> = ingested.skipped.iter().filter_map(|file| file.place.rsplit('/').next()).collect();
+    assert_eq!((ingested.runs.len(), ingested.points.added, skipped), (1, 2, vec!["cut.json", "more.json.gz"]));
+    let error = read(&[rig.dir.path().join("Mes résultats/table.csv")], &plain()).unwrap_err();
+    assert!(error.to_string().contains("is CSV"), "{error}");
 }

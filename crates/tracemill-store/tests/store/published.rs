@@ -12,13 +12,7 @@ use crate::support::{Rig, shared};
 #[test]
 #[ignore = "needs ../shared"]
 fn all_rows_ingest_twice_with_no_change() {
-    let mut rig = Rig::new();
-    for (file, rows) in [("benchmarks.json", 435), ("benchmarks-history.json", 1462)] {
-        assert_eq!(
-            rig.ingest_path(shared(&format!("data/results/{file}")), &IngestOptions::default()).points.total(),
-            rows
-        );
-    }
+    let rig = Rig::new();
     let db = rig.dir.path().join("results.db");
     let ingest = || {
         Store::create(&db).unwrap().ingest(read(&[shared("data/results")], &IngestOptions::default()).unwrap()).unwrap()
@@ -26,6 +20,7 @@ fn all_rows_ingest_twice_with_no_change() {
     let first = ingest();
     // 230 points are in both files.
     assert_eq!((first.points.added, first.evals.added, first.skipped), (435 + 1462 - 230, 531 + 66, vec![]));
+    assert_eq!((first.repeats, first.listings.added), (230, 689));
     let bytes = fs_err::read(&db).unwrap();
     assert_eq!(ingest().points.unchanged, first.points.added);
     assert!(bytes == fs_err::read(&db).unwrap(), "the file changed");
@@ -59,4 +54,28 @@ fn latest_points_and_frontiers_equal_a_brute_force_computation() {
         assert_eq!(found, expected, "as of {cutoff}");
         assert!(check_every_pair_of_axes(&points, Stat::Median) > points.len());
     }
+}
+
+/// The API of that time replaced each topology on its own, so 61 of its latest rows are older than their curve's
+/// newest run. The history was thinned in another way, and has further points of those newest runs.
+#[test]
+#[ignore = "needs ../shared"]
+fn every_row_is_accounted_for_file_by_file_as_all_together() {
+    let (mut by_file, mut together, plain) = (Rig::new(), Rig::new(), IngestOptions::default());
+    let file = |name: &str| shared(&format!("data/results/{name}.json"));
+    let counts = |rig: &Rig| [Scope::Latest, Scope::All].map(|scope| rig.points(scope).len());
+    for name in ["evaluations", "supplemental-evals", "reliability", "availability"] {
+        by_file.ingest_path(file(name), &plain);
+    }
+    assert_eq!((by_file.ingest_path(file("benchmarks"), &plain).superseded, counts(&by_file)), (61, [374, 435]));
+    let history = by_file.ingest_path(file("benchmarks-history"), &plain);
+    assert_eq!((history.points.total(), counts(&by_file)), (1462, [463, 1667]));
+    together.ingest_path(shared("data/results"), &plain);
+    assert!(
+        [Scope::Latest, Scope::All].into_iter().all(|scope| by_file.points(scope.clone()) == together.points(scope))
+    );
+
+    let rows: Vec<Value> = serde_json::from_slice(&fs_err::read(file("reliability")).unwrap()).unwrap();
+    let jobs: u64 = together.store.reliability(None, None).unwrap().iter().map(|count| count.total).sum();
+    assert_eq!(jobs, rows.iter().map(|row| row["total"].as_u64().unwrap()).sum::<u64>());
 }

@@ -64,6 +64,25 @@ fn single_runs_add_up_to_a_curve_and_have_no_gpus_until_they_are_told() {
     assert_near(after.metrics.get("tput_per_gpu"), 22_000.0 / 9.5 / 8.0);
 }
 
+#[test]
+fn new_labels_move_the_points_of_a_named_run_with_their_purges() {
+    let mut rig = Rig::new();
+    write_run(&rig, "runs/two", 2, 10);
+    write_run(&rig, "runs/four", 4, 10);
+    let options = |labels| IngestOptions { run: Some("mine".into()), labels, ..IngestOptions::default() };
+    rig.ingest_path("runs", &options(Labels::default()));
+    rig.store.purge(&[rig.points(Scope::Latest)[0].id.to_string()], None, "an outlier").unwrap();
+    for labels in
+        [Labels { gpus: Some(8), ..Labels::default() }, Labels { hardware: Some("h200".into()), ..Labels::default() }]
+    {
+        let ingested = rig.ingest_path("runs", &options(labels));
+        assert_eq!((ingested.points.updated, ingested.still_purged, ingested.hidden), (2, 1, vec![]));
+        assert_eq!([rig.shown(Scope::All), rig.shown(Scope::Purged)], ["mine:4", "mine:2"]);
+    }
+    let deployment = rig.points(Scope::Latest).remove(0).measurement.deployment;
+    assert_eq!((deployment.hardware.as_str(), deployment.gpus), ("h200", Some(8)));
+}
+
 fn detail_of(lanes: u64, seconds: u64) -> Detail {
     let mut rig = Rig::new();
     write_run(&rig, "run", lanes, seconds);

@@ -57,6 +57,10 @@ fn a_pull_request_is_compared_promoted_purged_and_restored() {
     expect(2, dir, "compare main pr --metric typo");
 
     assert!(expect(0, dir, "promote pr").stderr.contains("tp8 at conc 16"));
+    let latest = listed(dir, "list --all").into_iter().map(|point| point["latest"] == true);
+    assert_eq!(latest.collect::<Vec<_>>(), [true, true, false, false, false]);
+    assert!(expect(0, dir, "list").stderr.contains("2 of 5 shown"));
+    assert!(expect(0, dir, "ingest main.json --run main").stdout.contains("not latest: 3 points"));
     expect(2, dir, "purge pr");
     expect(0, dir, "purge pr --reason slow");
     assert!(expect(0, dir, "ingest pr.json --run pr").stdout.contains("still purged: 2 points"));
