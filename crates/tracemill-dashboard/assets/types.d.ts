@@ -245,7 +245,7 @@ type List<Item> = { total: number; items: Item[] };
 interface Answers {
   overview: Overview;
   frontier: { axes: Axes; tier: string | null; frontiers: Frontier[]; points: Point[]; omitted: number };
-  history: { axes: Axes; tier: string | null; histories: SeriesHistory[] };
+  history: { axes: Axes; tier: string | null; histories: SeriesHistory[]; omitted: number };
   best: { choices: Choice[]; out_of_reach: Series[] };
   points: List<Point>;
   point: { point: Point; run: Run; provenance: Record<string, unknown>; detail: Detail | null };
@@ -264,6 +264,7 @@ interface Snapshot {
   notes: string[];
   overview: Overview;
   max_marks: number;
+  max_steps: number;
   pricings: [string | null, Pricing][];
   dates: string[];
   points: { point: Point; provenance: Record<string, unknown>; latest_until: string | null }[];

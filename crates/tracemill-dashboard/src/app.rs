@@ -15,6 +15,7 @@ pub(crate) const SCRIPTS: &[Script] = scripts![
     "offline/routes.js",
     "app/source.js",
     "app/controls.js",
+    "app/leaders.js",
     "app/axes.js",
     "app/series.js",
     "app/traces.js",

@@ -28,6 +28,7 @@ const VIEWS = {
 const pageTitle = document.title;
 const nav = el("nav", { "aria-label": "Views" });
 const main = el("main", { tabindex: -1 });
+const omissions = snapshot?.notes.length ? notice("warn", `This report is full. ${snapshot.notes.join(" ")}`) : null;
 /** The view that is on the page, with what it is about. */
 let shownPlace = "";
 /** @type {Overview | undefined} */
@@ -52,7 +53,7 @@ async function draw() {
     );
   const tabs = Object.entries(VIEWS).filter(([, { under }]) => !under);
   nav.replaceChildren(...tabs.map(tab));
-  main.replaceChildren(el("div", { class: "stack" }, content));
+  main.replaceChildren(el("div", { class: "stack" }, omissions, content));
   main.removeAttribute("aria-busy");
   main.dataset.address = location.hash;
   document.title = view ? `${view.title} · ${pageTitle}` : pageTitle;
@@ -93,13 +94,6 @@ document.body.append(
     snapshot && el("small", {}, `Written ${snapshot.written_at.slice(0, 10)}`),
   ),
   main,
-  el(
-    "footer",
-    {},
-    snapshot?.notes.length
-      ? `To bound its size, this report leaves some things out. ${snapshot.notes.join(" ")}`
-      : null,
-  ),
 );
 openOnlyPoint();
 addEventListener("hashchange", draw);

@@ -8,7 +8,7 @@ import { change, isOn, oneOf, pin, state } from "./state.js";
 
 const NO_FILTERS = { hardware: null, framework: null, precision: null, spec_method: null, disagg: null, hide: null };
 /** What makes no sense for another model or workload. */
-export const FRESH_START = { ...NO_FILTERS, as_of: null, run: null, overlay: null, at: null, task: null };
+export const FRESH_START = { ...NO_FILTERS, as_of: null, run: null, overlay: null, at: null, eval_model: null };
 /** How many unofficial runs are shown at first, where there is no official one. */
 const FIRST_OVERLAYS = 3;
 

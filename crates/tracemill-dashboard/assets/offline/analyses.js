@@ -73,7 +73,9 @@ export function history(snapshot, query) {
   const histories = groups(steps, ({ series }) => JSON.stringify(series))
     .map((group) => ({ series: group[0].series, steps: group.map(({ step }) => step) }))
     .sort((a, b) => compareSeries(a.series, b.series));
-  return { axes: terms.axes, tier: terms.pricing.tier, histories };
+  const room = steps.length > snapshot.max_steps ? Math.ceil(snapshot.max_steps / histories.length) : Infinity;
+  const dropped = histories.flatMap((each) => each.steps.splice(0, each.steps.length - room));
+  return { axes: terms.axes, tier: terms.pricing.tier, histories, omitted: dropped.length };
 }
 
 /**

@@ -117,6 +117,7 @@ export function chart(label, build, { height = "260px", onClick } = {}) {
   element.style.height = height;
   let drawnWidth = 0;
   const draw = async () => {
+    if (!element.isConnected) return;
     const isFirst = drawnWidth === 0;
     drawnWidth = element.clientWidth;
     const { data, layout } = build(drawnWidth);
@@ -132,7 +133,8 @@ export function chart(label, build, { height = "260px", onClick } = {}) {
       Plotly.purge(element);
     } else if (element.clientWidth > 0 && element.clientWidth !== drawnWidth) {
       darkScheme.addEventListener("change", draw);
-      void draw();
+      // One chart a turn, so that a page with many shows and scrolls at once.
+      setTimeout(draw);
     }
   });
   observer.observe(element);

@@ -87,7 +87,7 @@ export function tiles(figures) {
       "div",
       { class: wide && "wide" },
       el("dt", {}, label),
-      el("dd", {}, el("b", {}, value), unit ? ` ${unit}` : null, note ? el("small", {}, note) : null),
+      el("dd", {}, el("b", {}, value), unit ? [" ", el("span", {}, unit)] : null, note ? el("small", {}, note) : null),
     );
   return el("dl", { class: "tiles" }, figures.map(tile));
 }

@@ -1,7 +1,7 @@
 // Numbers as people read them.
 
 const MISSING = "–";
-const THREE_DIGITS = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
+const THREE_DIGITS = new Intl.NumberFormat("en-US", { minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
 const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 
 /**
@@ -10,7 +10,7 @@ const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
  */
 export function figure(value) {
   if (value == null || !Number.isFinite(value)) return MISSING;
-  return (Math.abs(value) >= 100 ? WHOLE : THREE_DIGITS).format(value);
+  return (Math.abs(value) >= 100 || Number.isInteger(value) ? WHOLE : THREE_DIGITS).format(value);
 }
 
 /** @param {number | null | undefined} share From 0 to 1. */
@@ -31,4 +31,9 @@ export function range({ low, high }) {
  */
 export function counted(count, noun) {
   return `${WHOLE.format(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** @param {string | null} time In ISO 8601 and UTC. */
+export function moment(time) {
+  return time && `${time.slice(0, 10)} ${time.slice(11, 19)} UTC`;
 }

@@ -4,14 +4,7 @@ import { overlayChoices, select } from "../app/controls.js";
 import { distinct, groups } from "../app/data.js";
 import { exportButtons } from "../app/export.js";
 import { seriesOf } from "../app/metrics.js";
-import {
-  deploymentFilters,
-  deploymentParams,
-  FRESH_START,
-  heading,
-  overlayFirst,
-  withSidebar,
-} from "../app/selection.js";
+import { deploymentFilters, deploymentParams, heading, overlayFirst, withSidebar } from "../app/selection.js";
 import { deploymentName, seriesName } from "../app/series.js";
 import { ask } from "../app/source.js";
 import { linkTo, oneOf, state } from "../app/state.js";
@@ -53,7 +46,7 @@ export async function accuracyView({ evals: subjects }) {
   const same = (value) => [value, value];
   return withSidebar(
     [
-      select("Model", "eval_model", model, models.map(same), FRESH_START),
+      select("Model", "eval_model", model, models.map(same), { task: null }),
       select(
         "Task",
         "task",

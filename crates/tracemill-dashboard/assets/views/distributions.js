@@ -21,18 +21,12 @@ export function distributions(detail) {
     const distribution = detail.distributions[key];
     if (!distribution) return [];
     const marked = distribution.percentiles.filter(([percentile]) => MARKED.includes(percentile));
-    const summary = marked.map(([percentile, value]) => `p${percentile} ${figure(value)}`).join(" · ");
+    const summary = marked.map(([percentile, value]) => `p${percentile} ${figure(value)} ${unit}`).join(" · ");
     const plot = chart(`Histogram of ${title}`, () => histogram(distribution, marked, `${title} (${unit})`), {
       height: "220px",
     });
     return [
-      el(
-        "div",
-        {},
-        el("h3", {}, title),
-        el("small", {}, `${summary} ${unit}, of ${counted(distribution.count, "request")}`),
-        plot,
-      ),
+      el("div", {}, el("h3", {}, title), el("small", {}, `${summary} · n = ${figure(distribution.count)}`), plot),
     ];
   });
   return (

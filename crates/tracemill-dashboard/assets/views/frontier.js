@@ -4,6 +4,7 @@ import { axisControls, axisTitles, chosenAxes, chosenTier, needsPrice, X_TITLES,
 import { flag } from "../app/controls.js";
 import { distinct } from "../app/data.js";
 import { exportButtons } from "../app/export.js";
+import { dominatedArea, leaders } from "../app/leaders.js";
 import { isUnsound, pointColumns, withInterval } from "../app/quality.js";
 import {
   chosenSubject,
@@ -20,7 +21,7 @@ import { ask } from "../app/source.js";
 import { isOn, linkTo, state } from "../app/state.js";
 import { chart } from "../shared/chart.js";
 import { badge, card, el, empty, hint, notice } from "../shared/dom.js";
-import { counted } from "../shared/format.js";
+import { counted, figure } from "../shared/format.js";
 import { table } from "../shared/table.js";
 import { frontierFigure, PEAK_TEXTS } from "./frontier-chart.js";
 
@@ -35,7 +36,11 @@ export async function frontierView(overview) {
     ...axes,
     tier: chosenTier(overview),
   });
-  const placed = placedOf(answer).filter(
+  const { kept, control } = leaders(
+    answer.frontiers.filter(({ marks }) => marks.length > 0),
+    (frontier) => dominatedArea(frontier, quantities),
+  );
+  const placed = placedOf(kept, answer.points).filter(
     ({ series, mark }) => isShown(series) && (mark.optimal || !isOn("only_optimal")),
   );
   const peaks = state().get("peaks") !== "false";
@@ -49,7 +54,7 @@ export async function frontierView(overview) {
     onClick,
   });
   const controls = axisControls(overview, subject, axes);
-  const withMarks = answer.frontiers.filter(({ marks }) => marks.length > 0).map(({ series }) => series);
+
   const rows = placed.map((each) => exported(each, answer));
   return withSidebar(
     pointFilters(overview, subject, { hasScope: true }),
@@ -82,20 +87,30 @@ export async function frontierView(overview) {
         flag("Optimal points only", "only_optimal"),
         flag("Peaks", "peaks", peaks),
         flag("Concurrency labels", "labels"),
+        control,
       ),
-      withMarks.length === 0
+      kept.length === 0
         ? empty("No points to show", "Clear a filter, or choose another date or other axes.")
-        : [plot, legend(withMarks, lookOf, plot), hint(key(placed, peaks))],
+        : [
+            plot,
+            legend(
+              kept.map(({ series }) => series),
+              lookOf,
+              plot,
+            ),
+            hint(key(placed, peaks)),
+          ],
     ),
     placed.length > 0 && card(counted(placed.length, "point"), table("Points", columns(options), placed)),
   );
 }
 
 /**
- * @param {Answers["frontier"]} answer
+ * @param {Frontier[]} frontiers
+ * @param {Point[]} points
  * @returns {Placed[]}
  */
-function placedOf({ frontiers, points }) {
+function placedOf(frontiers, points) {
   const byId = new Map(points.map((point) => [point.id, point]));
   return frontiers.flatMap(({ series, marks }) =>
     marks.map((mark) => ({ series, mark, point: /** @type {Point} */ (byId.get(mark.point)) })),
@@ -158,7 +173,7 @@ function gaps({ axes, frontiers, omitted }) {
     omitted > 0 &&
       notice(
         "warn",
-        `Too many to draw, so ${counted(omitted, "point")} are left out, beaten ones first. Narrow the filters to see all.`,
+        `There are too many points to draw. Left out, beaten ones first: ${figure(omitted)}. Narrow the filters to see all.`,
       ),
   ];
 }
@@ -190,7 +205,6 @@ function columns({ axes, quantities, lookOf }) {
         mark.peak && badge("peak", "plain", PEAK_TEXTS[mark.peak]),
       ],
     }),
-    { title: "Date", value: ({ point }) => point.date },
   ];
 }
 

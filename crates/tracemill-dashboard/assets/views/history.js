@@ -13,6 +13,7 @@ import {
 import { changeList } from "../app/changelog.js";
 import { flag, numberField } from "../app/controls.js";
 import { exportButtons } from "../app/export.js";
+import { goodness, leaders } from "../app/leaders.js";
 import {
   chosenSubject,
   filterParams,
@@ -27,7 +28,7 @@ import { ask } from "../app/source.js";
 import { isOn, linkTo, pin, positiveNumber } from "../app/state.js";
 import { seriesTrace, simulationLabel } from "../app/traces.js";
 import { axis, chart, hoverText, logScale } from "../shared/chart.js";
-import { card, el, empty, hint } from "../shared/dom.js";
+import { card, el, empty, hint, notice } from "../shared/dom.js";
 import { figure } from "../shared/format.js";
 import { table } from "../shared/table.js";
 import { colour } from "../shared/theme.js";
@@ -45,15 +46,18 @@ export async function historyView(overview) {
   const params = { ...filterParams(subject), ...axes, tier: chosenTier(overview) };
   const at = positiveNumber("at") ?? typicalX((await ask("frontier", params)).frontiers);
   pin({ at });
-  const { histories } = at === null ? { histories: [] } : await ask("history", { ...params, at });
+  const { histories, omitted } = at === null ? { histories: [], omitted: 0 } : await ask("history", { ...params, at });
   const reaching = histories.filter(({ steps }) => steps.some(({ y }) => y !== null));
-  const shown = reaching.filter(({ series }) => isShown(series));
-  const rows = rowsOf(histories.filter(({ series }) => isShown(series)));
+  const lastValue = (/** @type {SeriesHistory} */ { steps }) =>
+    goodness(steps.findLast(({ y }) => y !== null)?.y ?? NaN, axes.y, quantities);
+  const { kept, control } = leaders(reaching, lastValue);
+  const shown = kept.filter(({ series }) => isShown(series));
+  const rows = rowsOf((kept === reaching ? histories : kept).filter(({ series }) => isShown(series)));
 
   const [xUnit, yUnit] = [quantities[axes.x].unit, quantities[axes.y].unit];
   const title = `${Y_TITLES[axes.y]} at a ${axes.stat} ${X_TITLES[axes.x].toLowerCase()} of ${figure(at)} ${xUnit}`;
   const yTitle = axisTitles(axes, quantities).y;
-  const build = () => historyFigure(shown, lookOf, yTitle, yUnit);
+  const build = () => historyFigure(shown, lookOf, yTitle, yUnit, subject.dates[0] ?? "");
   const onClick = (/** @type {unknown} */ date) =>
     (location.hash = linkTo("frontier", { as_of: String(date), run: null }));
   const plot = chart(`${title}, by date. The table below has the same.`, build, {
@@ -68,6 +72,11 @@ export async function historyView(overview) {
   return withSidebar(
     pointFilters(overview, subject, { hasScope: false }),
     heading(subjectName(subject), at !== null && `${title}, over time.`),
+    omitted > 0 &&
+      notice(
+        "warn",
+        `There are too many steps to draw. Left out, oldest first: ${figure(omitted)}. Narrow the filters to see all.`,
+      ),
     el(
       "section",
       { class: "card" },
@@ -88,18 +97,18 @@ export async function historyView(overview) {
             build,
           ),
       ),
-      el("div", { class: "row" }, flag("Log y", "log_y")),
+      el("div", { class: "row" }, flag("Log y", "log_y"), control),
       reaching.length === 0
         ? empty("No history to show", "It needs official results whose frontier spans the chosen value.")
         : [
             plot,
             legend(
-              reaching.map(({ series }) => series),
+              kept.map(({ series }) => series),
               lookOf,
               plot,
             ),
             hint(
-              "Values are interpolated on each day's frontier, and today's prices serve for all days. A line breaks " +
+              "Values are interpolated on each day's frontier, at today's prices. A line breaks " +
                 "where the frontier did not span the chosen value. Outlined points have an entry in the changelog. " +
                 "Click a point for that day's frontier.",
             ),
@@ -120,12 +129,15 @@ function descriptions({ changes }) {
  * @returns {Row[]}
  */
 function rowsOf(histories) {
-  const rows = histories.flatMap(({ series, steps }) =>
-    steps.map((step, index) => {
-      const before = steps.slice(0, index).findLast(({ y }) => y !== null)?.y;
-      return { series, step, change: before && step.y !== null ? step.y / before - 1 : null };
-    }),
-  );
+  const rows = histories.flatMap(({ series, steps }) => {
+    /** @type {number | null} */
+    let before = null;
+    return steps.map((step) => {
+      const change = before && step.y !== null ? step.y / before - 1 : null;
+      before = step.y ?? before;
+      return { series, step, change };
+    });
+  });
   return rows.sort((a, b) => b.step.date.localeCompare(a.step.date));
 }
 
@@ -134,10 +146,11 @@ function rowsOf(histories) {
  * @param {LookOf} lookOf
  * @param {string} yTitle
  * @param {string} unit
+ * @param {string} lastDate A value holds until the next, or until this date.
  * @returns {Figure}
  */
-function historyFigure(histories, lookOf, yTitle, unit) {
-  const data = histories.map(({ series, steps }) => {
+function historyFigure(histories, lookOf, yTitle, unit, lastDate) {
+  const data = histories.flatMap(({ series, steps }) => {
     const base = seriesTrace(series, lookOf(series));
     const { color, width } = base.marker.line;
     const outline = {
@@ -151,18 +164,29 @@ function historyFigure(histories, lookOf, yTitle, unit) {
         ...step.images.slice(0, 2),
         ...descriptions(step).slice(0, 4),
       );
-    return /** @satisfies {Trace} */ ({
+    /** @type {Trace} */
+    const held = {
+      ...base,
+      mode: "lines",
+      x: steps.flatMap(({ date }, index) => [date, steps[index + 1]?.date ?? lastDate]),
+      y: steps.flatMap(({ y }) => [y, y]),
+      hoverinfo: "skip",
+      showlegend: false,
+    };
+    /** @type {Trace} */
+    const changed = {
       ...base,
       x: steps.map(({ date }) => date),
       y: steps.map(({ y }) => y),
       customdata: steps.map(({ date }) => date),
       hovertext: steps.map(describe),
-      line: { ...base.line, shape: "hv" },
+      mode: "markers",
       marker: { ...base.marker, line: outline },
-    });
+    };
+    return [held, changed];
   });
   const steps = histories.flatMap((history) => history.steps);
-  const times = [...new Set(steps.map(({ date }) => Date.parse(date)))];
+  const times = [...new Set([lastDate, ...steps.map(({ date }) => date)])].map(Date.parse);
   // Left alone, plotly.js divides a few days into hours.
   const [first, last] = [Math.min(...times), Math.max(...times)];
   const byDay =

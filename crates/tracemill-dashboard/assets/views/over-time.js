@@ -114,11 +114,12 @@ function lineChart(grid, title, unit, isShare, ...lines) {
   /** @type {(line: Line, index: number) => Trace} */
   const trace = ([name, values = []], index) => ({
     type: "scatter",
-    mode: values.filter((value) => value !== null).length > 1 ? "lines" : "markers",
+    // A value between two gaps has no line.
+    mode: values.includes(null) || values.length === 1 ? "lines+markers" : "lines",
     name: plain(name),
     x: values.map((_, step) => (step + 0.5) * grid.step_seconds),
     y: values,
-    connectgaps: true,
+    marker: { size: 3 },
     line: { color: seriesColour(index), width: 1.5, dash: DASHES[index % DASHES.length] },
   });
   return chart(`${title} over time`, () => ({
@@ -134,7 +135,7 @@ function lineChart(grid, title, unit, isShare, ...lines) {
       shapes: warmupShade(grid),
       hovermode: "x unified",
       // The names of many workers would crowd out the chart, and show on hover.
-      showlegend: lines.length > 1 && known.length <= 3,
+      showlegend: lines.filter(([, values]) => values?.length).length > 1 && known.length <= 3,
       margin: { t: 26, r: 16, b: 44, l: 56 },
     },
   }));

@@ -8,7 +8,7 @@ import { deploymentName } from "../app/series.js";
 import { ask, askIfHeld } from "../app/source.js";
 import { linkTo, state } from "../app/state.js";
 import { card, el, facts, notice, outsideLink, tiles } from "../shared/dom.js";
-import { counted, figure, percent, range } from "../shared/format.js";
+import { counted, figure, moment, percent, range } from "../shared/format.js";
 import { table } from "../shared/table.js";
 import { distributions } from "./distributions.js";
 import { cacheHits, overTime } from "./over-time.js";
@@ -56,7 +56,7 @@ export async function pointView(overview) {
           ["point", point.id],
           ["run", run.url ? outsideLink(run.url, run.id) : run.id],
           ["attempt", point.attempt],
-          ["started", run.started_at],
+          ["started", moment(run.started_at)],
           ["branch", run.branch],
           ["commit", run.commit],
           ["image", point.image],
@@ -72,14 +72,11 @@ export async function pointView(overview) {
 
 /** @param {Point} point */
 function doubts({ simulated, invalid_reasons, client_bound, warnings }) {
-  return [
-    simulated &&
-      notice("warn", el("b", {}, "Simulated. "), "These figures come from a model of an engine, not from hardware."),
-    invalid_reasons.map((reason) => notice("bad", el("b", {}, "Invalid. "), reason)),
-    client_bound === true &&
-      notice("bad", el("b", {}, "Client-bound. "), "The client's own delays distort these figures."),
-    warnings.map(({ message }) => notice("warn", el("b", {}, "Warning. "), message)),
-  ];
+  const faults = [...invalid_reasons, ...(client_bound ? ["The client's own delays distort these figures."] : [])];
+  const cautions = warnings.filter(({ code }) => !simulated || code !== "simulated").map(({ message }) => message);
+  if (simulated) cautions.unshift("Simulated: these figures come from a model of an engine, not from hardware.");
+  const lines = (/** @type {string[]} */ texts) => texts.map((text) => el("p", {}, text));
+  return [faults.length > 0 && notice("bad", lines(faults)), cautions.length > 0 && notice("warn", lines(cautions))];
 }
 
 /**

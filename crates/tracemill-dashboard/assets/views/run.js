@@ -8,7 +8,7 @@ import { chipName, deploymentName } from "../app/series.js";
 import { ask, askIfHeld } from "../app/source.js";
 import { linkTo, state } from "../app/state.js";
 import { badge, card, el, facts, hint, notice, outsideLink } from "../shared/dom.js";
-import { counted, figure } from "../shared/format.js";
+import { counted, figure, moment } from "../shared/format.js";
 import { table } from "../shared/table.js";
 import { JOB_TONES, jobBadges, runBadges, successRates } from "./jobs.js";
 
@@ -28,7 +28,7 @@ export async function runView() {
           ["Id", run.id],
           ["Kind", run.kind],
           ["Date", run.date],
-          ["Started", run.started_at],
+          ["Started", moment(run.started_at)],
           ["Attempt", run.last_attempt],
           ["Branch", run.branch],
           ["Commit", run.commit],

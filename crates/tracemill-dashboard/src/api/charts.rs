@@ -1,7 +1,7 @@
 //! The routes that compute: frontiers, history and the best deployment. `assets/offline` mirrors them for a report.
 
 use serde::Serialize;
-use tracemill_store::{Axes, Frontier, Point, Prices, Pricing, Query, Scope, Store, Target, X, frontiers};
+use tracemill_store::{Axes, Frontier, History, Point, Prices, Pricing, Query, Scope, Store, Target, X, frontiers};
 
 use super::answer::Answer;
 use super::fault::Fault;
@@ -9,6 +9,7 @@ use super::params::Params;
 
 /// More would make a chart slow, and could not be told apart.
 pub(crate) const MAX_MARKS: usize = 3000;
+pub(crate) const MAX_STEPS: usize = 5000;
 
 pub(super) fn frontier(store: &Store, prices: &Prices, mut params: Params) -> Result<Answer, Fault> {
     #[derive(Serialize)]
@@ -49,8 +50,17 @@ pub(super) fn history(store: &Store, prices: &Prices, mut params: Params) -> Res
     let at = params.positive("at")?.ok_or_else(|| Fault::bad_request("`at` is missing; give the x to follow"))?;
     let pricing = pricing(prices, &Query::default(), &mut params)?;
     params.finish()?;
-    let histories = store.history(&filter, axes, at, &pricing)?;
-    Ok(Answer::json(&serde_json::json!({ "axes": axes, "tier": pricing.tier, "histories": histories })))
+    let mut histories = store.history(&filter, axes, at, &pricing)?;
+    let mut omitted = 0;
+    if histories.iter().map(|history| history.steps.len()).sum::<usize>() > MAX_STEPS {
+        let room = MAX_STEPS.div_ceil(histories.len());
+        for History { steps, .. } in &mut histories {
+            omitted += steps.drain(..steps.len().saturating_sub(room)).len();
+        }
+    }
+    Ok(Answer::json(
+        &serde_json::json!({ "axes": axes, "tier": pricing.tier, "histories": histories, "omitted": omitted }),
+    ))
 }
 
 pub(super) fn best(store: &Store, prices: &Prices, mut params: Params) -> Result<Answer, Fault> {

@@ -21,7 +21,7 @@ pub(crate) fn answer(store: &Store, prices: Option<&Prices>, route: &str, query:
         "overview" => {
             params.finish()?;
             let (points, evals) = (store.points(&Scope::All.into())?, store.evals(&Scope::All.into())?);
-            Ok(Answer::json(&overview::Overview::of(&points, &evals, &store.runs()?, prices()?)))
+            Ok(Answer::json(&overview::Overview::of(&points, &evals, prices()?)))
         }
         "frontier" => charts::frontier(store, &prices()?, params),
         "history" => charts::history(store, &prices()?, params),

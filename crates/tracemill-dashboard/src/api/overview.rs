@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::civil::Date;
 use serde::Serialize;
-use tracemill_store::{Axes, Eval, Point, Price, Prices, RunSummary, Series, Stat, Tokens, Workload, X, Y};
+use tracemill_store::{Axes, Eval, Point, Price, Prices, Series, Stat, Tokens, Workload, X, Y};
 
 /// Of one subject, from the newest.
 const MAX_UNOFFICIAL_RUNS: usize = 200;
@@ -56,12 +56,7 @@ struct Quantity {
 }
 
 impl Overview {
-    pub(crate) fn of<'a>(
-        points: impl IntoIterator<Item = &'a Point>,
-        evals: &[Eval],
-        runs: &[RunSummary],
-        prices: Prices,
-    ) -> Self {
+    pub(crate) fn of<'a>(points: impl IntoIterator<Item = &'a Point>, evals: &[Eval], prices: Prices) -> Self {
         let mut by_subject: BTreeMap<(&str, Workload), Vec<&Point>> = BTreeMap::new();
         for point in points {
             by_subject.entry((&point.deployment.model, point.workload)).or_default().push(point);
@@ -74,12 +69,14 @@ impl Overview {
             model: model.to_owned(),
             task: task.to_owned(),
             has_official: evals.iter().any(|eval| eval.official),
-            unofficial_runs: unofficial_among(runs, &evals.iter().map(|eval| eval.run.as_str()).collect()),
+            unofficial_runs: newest(
+                evals.iter().filter(|eval| !eval.official).map(|eval| (eval.date, eval.run.as_str(), None)),
+            ),
         };
         let xs = X::ALL.iter().map(|x| (x.name(), Quantity { unit: x.unit(), higher_is_better: x.higher_is_better() }));
         let ys = Y::ALL.iter().map(|y| (y.name(), Quantity { unit: y.unit(), higher_is_better: y.higher_is_better() }));
         Self {
-            subjects: by_subject.values().map(|points| Subject::of(points, runs)).collect(),
+            subjects: by_subject.values().map(|points| Subject::of(points)).collect(),
             evals: by_task.into_iter().map(eval_subject).collect(),
             prices,
             quantities: xs.chain(ys).collect(),
@@ -88,7 +85,7 @@ impl Overview {
 }
 
 impl Subject {
-    fn of(points: &[&Point], runs: &[RunSummary]) -> Self {
+    fn of(points: &[&Point]) -> Self {
         let (model, workload) = (points[0].deployment.model.clone(), points[0].workload);
         let has = |x: X, stat: Stat| {
             let metric = x.metric(stat);
@@ -107,6 +104,7 @@ impl Subject {
             axes.y = Y::Throughput;
         }
         let dates: BTreeSet<Date> = points.iter().filter(|p| p.run.official).map(|point| point.run.date).collect();
+        let unofficial = points.iter().map(|point| &point.run).filter(|run| !run.official);
         // Points of one deployment come together, which spares making a key for each.
         let alike = points.chunk_by(|a, b| a.deployment == b.deployment && a.simulated == b.simulated);
         Self {
@@ -114,7 +112,7 @@ impl Subject {
             workload,
             points: points.len(),
             dates: dates.into_iter().rev().collect(),
-            unofficial_runs: unofficial_among(runs, &points.iter().map(|point| point.run.id.as_str()).collect()),
+            unofficial_runs: newest(unofficial.map(|run| (run.date, run.id.as_str(), run.name.as_deref()))),
             series: alike.map(|points| Series { unofficial_run: None, ..Series::of(points[0]) }).collect(),
             stats,
             axes,
@@ -122,8 +120,9 @@ impl Subject {
     }
 }
 
-fn unofficial_among(runs: &[RunSummary], ids: &BTreeSet<&str>) -> Vec<RunName> {
-    let wanted = runs.iter().map(|summary| &summary.run).filter(|run| !run.official && ids.contains(run.id.as_str()));
-    let name = |run: &tracemill_store::Run| RunName { id: run.id.clone(), name: run.name.clone(), date: run.date };
-    wanted.take(MAX_UNOFFICIAL_RUNS).map(name).collect()
+/// Takes the date, id and name of runs, with repeats.
+fn newest<'a>(runs: impl Iterator<Item = (Date, &'a str, Option<&'a str>)>) -> Vec<RunName> {
+    let named =
+        |(date, id, name): (Date, &str, Option<&str>)| RunName { id: id.into(), name: name.map(Into::into), date };
+    runs.collect::<BTreeSet<_>>().into_iter().rev().take(MAX_UNOFFICIAL_RUNS).map(named).collect()
 }

@@ -3,8 +3,8 @@
 use jiff::tz::Offset;
 use jiff::{Span, Timestamp};
 use serde::Serialize;
-use serde_json::json;
-use tracemill_store::{Filter, JobCount, Query, SampleQuery, Scope, Store, write_csv};
+use serde_json::{Map, Value, json};
+use tracemill_store::{Detail, Filter, JobCount, Point, Query, Run, SampleQuery, Scope, Store, write_csv};
 
 use super::answer::Answer;
 use super::fault::Fault;
@@ -20,17 +20,17 @@ pub(super) fn points(store: &Store, mut params: Params) -> Result<Answer, Fault>
 }
 
 pub(super) fn point(store: &Store, mut params: Params) -> Result<Answer, Fault> {
+    #[derive(Serialize)]
+    struct Page<'a> {
+        point: &'a Point,
+        run: &'a Run,
+        provenance: Map<String, Value>,
+        detail: Option<Detail>,
+    }
     let id = params.required("id")?;
     params.finish()?;
     let (point, provenance, detail) = (store.point(id)?, store.provenance(id)?, store.detail(id)?);
-    // Through `json!` the detail's short floats would grow to 17 digits.
-    #[derive(Serialize)]
-    struct Page<P, R, V, D> {
-        point: P,
-        run: R,
-        provenance: V,
-        detail: D,
-    }
+
     Ok(Answer::json(&Page { point: &point, run: &point.run, provenance, detail }))
 }
 

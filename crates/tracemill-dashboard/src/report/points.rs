@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::civil::Date;
 use serde::Serialize;
 use serde_json::{Map, Value};
-use tracemill_store::{Error, Filter, Id, Point, Query, Result, Run, Scope, Store};
+use tracemill_store::{Filter, Id, Point, Query, Result, Run, Scope, Series, Store};
 
 use super::budget::Budget;
 
@@ -37,30 +37,24 @@ struct Collector<'a> {
 /// Takes the latest points, then unofficial runs, then earlier days, then what else official runs measured, each from
 /// the newest and for as long as there is room.
 pub(super) fn select(store: &Store, filter: &Filter, runs: &[&Run], budget: Budget) -> Result<Selection> {
-    let megabytes = budget.0 / 1_000_000;
     let mut collector = Collector { store, filter, budget, held: HashMap::new() };
     let days: BTreeSet<Date> = runs.iter().filter(|run| run.official).map(|run| run.date).collect();
     let (mut dates, mut by_run, mut notes) = (Vec::new(), BTreeMap::new(), Vec::new());
     if let Some(&newest) = days.last() {
-        collector.add(Scope::AsOf(newest))?.ok_or_else(|| {
-            Error::Refused(format!(
-                "the latest points alone exceed the {megabytes} MB that a report has for points; narrow it with \
-                --model or --workload, or use `tracemill serve`"
-            ))
-        })?;
+        notes.extend(collector.add_latest(newest)?);
         dates.push(newest);
     }
     let unofficial = collector.add_runs(runs.iter().filter(|run| !run.official), &mut by_run)?;
     for &day in days.iter().rev().skip(1) {
-        if collector.add(Scope::AsOf(day))?.is_none() {
-            notes.push(format!("History ends after {day}."));
+        if !collector.hold(collector.load(Scope::AsOf(day))?, Some(day))? {
+            notes.push(format!("History up to {day} is missing."));
             break;
         }
         dates.push(day);
     }
     let left_out = unofficial + collector.add_runs(runs.iter().filter(|run| run.official), &mut by_run)?;
     if left_out > 0 {
-        notes.push(format!("Points of the {left_out} oldest runs may be missing."));
+        notes.push(format!("Runs that cannot be shown on their own: {left_out}."));
     }
     let mut points: Vec<Held> = collector.held.into_values().collect();
     points.sort_by_cached_key(|Held { point, .. }| {
@@ -70,22 +64,42 @@ pub(super) fn select(store: &Store, filter: &Filter, runs: &[&Run], budget: Budg
 }
 
 impl Collector<'_> {
-    /// Holds all points of a scope and returns their ids, or holds none of them.
-    fn add(&mut self, scope: Scope) -> Result<Option<Vec<Id>>> {
-        let latest_until = if let Scope::AsOf(day) = scope { Some(day) } else { None };
-        let points = self.store.points(&Query { scope, overlay: Vec::new(), filter: self.filter.clone() })?;
-        let ids = points.iter().map(|point| point.id).collect();
+    fn load(&self, scope: Scope) -> Result<Vec<Point>> {
+        self.store.points(&Query { scope, overlay: Vec::new(), filter: self.filter.clone() })
+    }
+
+    /// Holds whole series, since a part of one would give a wrong frontier. Returns a note if not all fit.
+    fn add_latest(&mut self, day: Date) -> Result<Option<String>> {
+        let mut by_series: BTreeMap<Series, Vec<Point>> = BTreeMap::new();
+        for point in self.load(Scope::AsOf(day))? {
+            by_series.entry(Series::of(&point)).or_default().push(point);
+        }
+        let count = by_series.len();
+        for (held, (series, points)) in by_series.into_iter().enumerate() {
+            if !self.hold(points, Some(day))? {
+                return Ok(Some(format!(
+                    "It has only {held} of {count} series, and ends within {} {}; narrow it with --model or \
+                    --workload, or use `tracemill serve`.",
+                    series.model, series.workload
+                )));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Holds all of these points or, if they do not fit, none.
+    fn hold(&mut self, points: Vec<Point>, latest_until: Option<Date>) -> Result<bool> {
         let (mut new, mut budget) = (Vec::new(), Budget(self.budget.0));
         for point in points.into_iter().filter(|point| !self.held.contains_key(&point.id)) {
             let held = Held { provenance: self.store.provenance(point.id)?, point, latest_until };
             if !budget.admits(&held) {
-                return Ok(None);
+                return Ok(false);
             }
             new.push((held.point.id, held));
         }
         self.budget = budget;
         self.held.extend(new);
-        Ok(Some(ids))
+        Ok(true)
     }
 
     /// Returns how many were left out.
@@ -95,7 +109,11 @@ impl Collector<'_> {
         by_run: &mut BTreeMap<String, Vec<Id>>,
     ) -> Result<usize> {
         while let Some(run) = runs.next() {
-            let Some(ids) = self.add(Scope::Runs(vec![run.id.clone()]))? else { return Ok(1 + runs.count()) };
+            let points = self.load(Scope::Runs(vec![run.id.clone()]))?;
+            let ids = points.iter().map(|point| point.id).collect();
+            if !self.hold(points, None)? {
+                return Ok(1 + runs.count());
+            }
             by_run.insert(run.id.clone(), ids);
         }
         Ok(0)

@@ -13,7 +13,7 @@ use tracemill_store::{
 
 use super::budget::Budget;
 use super::points::{self, Held};
-use crate::api::charts::MAX_MARKS;
+use crate::api::charts::{MAX_MARKS, MAX_STEPS};
 use crate::api::overview::Overview;
 use crate::api::records::job_counts;
 
@@ -42,6 +42,7 @@ pub(super) struct Snapshot {
     pub(super) notes: Vec<String>,
     overview: Overview,
     max_marks: usize,
+    max_steps: usize,
     /// For each tier: today's prices, and then those from each date of the table on, from the newest.
     pricings: Vec<(Option<Date>, Pricing)>,
     dates: Vec<Date>,
@@ -84,11 +85,11 @@ impl Snapshot {
         let other_runs = other_runs.map(|&run| run.clone()).collect();
 
         let pricings = pricings(&prices)?;
-        let mut overview = Overview::of(points.iter().map(|held| &held.point), &evals, &summaries, prices);
+        let mut overview = Overview::of(points.iter().map(|held| &held.point), &evals, prices);
         for subject in &mut overview.subjects {
             // Its newest day stays, as that tells the page that it has official points.
             let newest = subject.dates.first().copied();
-            subject.dates.retain(|date| dates.contains(date) || Some(*date) == newest);
+            subject.dates.retain(|date| dates.last().is_some_and(|oldest| *date >= *oldest) || Some(*date) == newest);
         }
         let periods = RELIABILITY_DAYS.map(Some).into_iter().chain([None]);
         Ok(Self {
@@ -96,6 +97,7 @@ impl Snapshot {
             notes,
             overview,
             max_marks: MAX_MARKS,
+            max_steps: MAX_STEPS,
             pricings,
             dates,
             points_by_run: by_run,
@@ -123,11 +125,7 @@ fn details(
     for (index, held) in wanted.iter().enumerate() {
         let Some(detail) = store.detail(held.point.id)? else { continue };
         if !budget.admits(&detail) {
-            notes.push(format!(
-                "Charts of single points are missing for {} of {}.",
-                wanted.len() - index,
-                wanted.len()
-            ));
+            notes.push(format!("The pages of {} of {} points lack their charts.", wanted.len() - index, wanted.len()));
             break;
         }
         details.insert(held.point.id, detail);
@@ -201,4 +199,47 @@ fn pricings(prices: &Prices) -> Result<Vec<(Option<Date>, Pricing)>> {
         }
     }
     Ok(pricings)
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::civil::date;
+    use serde_json::{Value, json};
+    use tracemill_store::{IngestOptions, read};
+
+    use super::*;
+
+    /// Each of five days measures two chips at ten concurrencies.
+    fn snapshot(limits: Limits) -> Snapshot {
+        let (folder, mut store) = (tempfile::tempdir().unwrap(), Store::in_memory().unwrap());
+        for day in 1..=5 {
+            let row = |index: u32| {
+                json!({
+                    "hw": if index < 10 { "b200" } else { "h100" }, "conc": 10 + index, "infmax_model_prefix": "m",
+                    "tp": 8, "isl": 1024, "osl": 1024, "tput_per_gpu": 100 + day, "median_intvty": 50,
+                })
+            };
+            let path = folder.path().join("rows.json");
+            std::fs::write(&path, (0..20).map(row).collect::<Value>().to_string()).unwrap();
+            let options = IngestOptions { date: Some(date(2026, 1, day)), ..IngestOptions::default() };
+            store.ingest(read(&[path], &options).unwrap()).unwrap();
+        }
+        Snapshot::of(&store, &Filter::default(), Prices::built_in(), limits).unwrap()
+    }
+
+    #[test]
+    fn a_full_report_keeps_whole_days_and_whole_series_and_says_what_it_lacks() {
+        let whole = snapshot(Limits::DEFAULT);
+        assert_eq!((whole.points.len(), whole.dates.len(), whole.notes.len()), (100, 5, 0));
+        let point = serde_json::to_vec(&whole.points).unwrap().len() / 100;
+
+        let recent = snapshot(Limits { points: 55 * point, ..Limits::DEFAULT });
+        assert_eq!((recent.points.len(), recent.points_by_run.len()), (40, 2));
+        assert_eq!(recent.overview.subjects[0].dates, [date(2026, 1, 5), date(2026, 1, 4)]);
+        assert_eq!(recent.notes[0], "History up to 2026-01-03 is missing.");
+
+        let tiny = snapshot(Limits { points: 15 * point, runs: 0, ..Limits::DEFAULT });
+        assert_eq!((tiny.points.len(), tiny.runs.len(), tiny.other_runs.len()), (10, 0, 1));
+        assert!(tiny.notes[0].starts_with("It has only 1 of 2 series"), "{:?}", tiny.notes);
+    }
 }

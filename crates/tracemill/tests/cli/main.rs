@@ -5,6 +5,7 @@
 mod aggregate;
 mod bench;
 mod catalog;
+mod dashboard;
 mod demo;
 mod forecast;
 mod profile;

@@ -1,0 +1,51 @@
+// Keeps a crowded chart readable by showing only the best series of each chip.
+
+import { flag } from "./controls.js";
+import { groups } from "./data.js";
+import { oneOf } from "./state.js";
+
+/** With more series than this, a chart starts with the leaders only. */
+const CROWDED = 16;
+
+/**
+ * An unofficial series always stays, since the reader asked for it, and a simulated one never displaces a measured one.
+ * @template {{ series: Series }} Item
+ * @param {Item[]} all
+ * @param {(item: Item) => number} merit
+ */
+export function leaders(all, merit) {
+  const rivals = groups(all, ({ series }) =>
+    JSON.stringify(series.unofficial_run === null ? [series.hardware, series.simulated] : series),
+  );
+  const best = new Set(rivals.map((group) => group.reduce((a, b) => (merit(b) > merit(a) ? b : a))));
+  const choice = oneOf("best_per_chip", ["true", "false"]);
+  const isOn = choice ? choice === "true" : all.length > CROWDED && best.size > 1;
+  const label = `Best series per chip (${best.size} of ${all.length})`;
+  return {
+    kept: isOn ? all.filter((item) => best.has(item)) : all,
+    control: best.size < all.length && flag(label, "best_per_chip", isOn),
+  };
+}
+
+/**
+ * Turns a value so that more is better.
+ * @param {number} value
+ * @param {XName | YName} name
+ * @param {Quantities} quantities
+ */
+export function goodness(value, name, quantities) {
+  return quantities[name].higher_is_better ? value : 1 / value;
+}
+
+/**
+ * The area that a frontier's points dominate, which needs no range of x that all series share.
+ * @param {Frontier} frontier
+ * @param {Quantities} quantities
+ */
+export function dominatedArea({ marks, axes }, quantities) {
+  const corners = marks
+    .filter(({ optimal }) => optimal)
+    .map(({ x, y }) => ({ x: goodness(x, axes.x, quantities), y: goodness(y, axes.y, quantities) }))
+    .sort((a, b) => a.x - b.x);
+  return corners.reduce((area, { x, y }, index) => area + (x - (corners[index - 1]?.x ?? 0)) * y, 0);
+}
