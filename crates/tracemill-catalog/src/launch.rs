@@ -2,18 +2,33 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::catalog::Catalog;
-use crate::fault::Error;
+use crate::fault::{Error, Fault};
 use crate::plan::Point;
 use crate::runners::launcher_name;
+use crate::source::Source;
 use crate::yaml::{self, Node};
 use crate::{scripts, settings};
 
+/// `tracemill.toml`, for the crate that reads a table of its own there.
+pub struct SettingsFile(Arc<Source>);
+
+impl SettingsFile {
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    /// `offset` counts the bytes of the text.
+    pub fn fault(&self, offset: usize, message: &str, fix: &str) -> Fault {
+        Fault::new(&self.0.at_offset(offset), message, fix)
+    }
+}
+
 impl Catalog {
-    /// The name and the text of `tracemill.toml`, if there is one.
-    pub fn settings_text(&self) -> Option<(String, String)> {
-        settings::source(&self.tree, self.layout).map(|source| (source.name.clone(), source.text.clone()))
+    pub fn settings_file(&self) -> Option<SettingsFile> {
+        settings::source(&self.tree, self.layout).map(SettingsFile)
     }
 
     /// The folder in which jobs run, and from which the catalog's own files write their paths.

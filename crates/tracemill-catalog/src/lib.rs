@@ -32,7 +32,7 @@ pub use catalog::{Catalog, Location};
 pub use check::{Finding, Proposal, RULES, Report, Rule};
 pub use edit::{Action, Edit, NewEntry, Retirement};
 pub use fault::{Error, Fault};
-pub use launch::to_yaml;
+pub use launch::{SettingsFile, to_yaml};
 pub use master::{Component, Identity, Lengths, ScenarioType, SpecDecoding};
 pub use plan::{
     ChangeOptions, ChangePlan, Eval, EvalConcurrency, Evals, Filter, Line, Matrix, Point, Selection, Setup, Suite,

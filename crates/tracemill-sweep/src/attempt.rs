@@ -9,9 +9,14 @@ use serde_json::{Map, Value};
 use crate::failure::Failure;
 use crate::files;
 use crate::job::{Job, Point};
+use crate::source::Versions;
 
 const VERSION: u32 = 1;
 const ORDER: &str = "job.json";
+const STOP: &str = "stop";
+const SETTLED: &str = "settled";
+/// Hidden, so that an ingest of the sweep's folder does not find each result twice.
+const JOBS_FOLDER: &str = ".jobs";
 
 #[derive(Serialize, Deserialize)]
 struct Order {
@@ -23,8 +28,10 @@ struct Order {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Outcome {
-    Succeeded,
+    Succeeded(Versions),
     Failed(Failure),
+    /// The server was lost to an earlier point, so this one needs another.
+    NotReached,
 }
 
 pub(crate) struct Attempt {
@@ -39,13 +46,31 @@ pub(crate) struct Attempt {
 impl Attempt {
     pub(crate) fn create(folder: PathBuf, job: Job, provenance: Map<String, Value>) -> io::Result<Self> {
         let order = Order { version: VERSION, provenance, job };
-        files::write_private_json(&folder.join(ORDER), &order)?;
+        files::write_private(&folder.join(ORDER), &serde_json::to_vec_pretty(&order)?)?;
         Ok(Self { folder, job: order.job, provenance: order.provenance })
     }
 
     pub(crate) fn open(folder: &Path) -> io::Result<Self> {
         let Order { job, provenance, .. } = files::read_versioned(&folder.join(ORDER), VERSION)?;
         Ok(Self { folder: std::path::absolute(folder)?, job, provenance })
+    }
+
+    /// The folder for a job's next try, from the sweep's.
+    pub(crate) fn next_folder(sweep: &Path, job: &Job) -> String {
+        let mut folders = (1..).map(|number: u64| format!("{JOBS_FOLDER}/{}/try-{number}", job.name));
+        folders.find(|folder| !sweep.join(folder).exists()).unwrap_or_default()
+    }
+
+    /// The tries whose end no sweep has seen.
+    pub(crate) fn unsettled(sweep: &Path) -> io::Result<Vec<Self>> {
+        let folders = files::entries(&sweep.join(JOBS_FOLDER)).flat_map(|job| files::entries(&job));
+        let open = folders.filter(|folder| folder.join(ORDER).exists() && !folder.join(SETTLED).exists());
+        open.map(|folder| Self::open(&folder)).collect()
+    }
+
+    /// This also stops a worker that starts after all, as when `sbatch` timed out on a job that was accepted.
+    pub(crate) fn settle(&self) -> io::Result<()> {
+        fs_err::write(self.folder.join(SETTLED), "")
     }
 
     /// The worker's own output, and Slurm's.
@@ -75,15 +100,35 @@ impl Attempt {
         files::read_json(&self.files_of(point).with_extension("outcome.json")).ok()
     }
 
+    /// A network file system remembers that a file was absent, until its folder is opened again.
+    pub(crate) fn refresh(&self) {
+        drop(files::entries(&self.folder));
+    }
+
+    pub(crate) fn has_every_outcome(&self) -> bool {
+        self.refresh();
+        self.job.points.iter().all(|point| self.outcome(point).is_some())
+    }
+
+    /// What srtctl has printed.
+    pub(crate) fn srtctl_answers(&self) -> PathBuf {
+        self.folder.join("srtctl.jsonl")
+    }
+
+    /// Exists from srtctl's submission until a worker has collected the job.
+    pub(crate) fn open_submission(&self) -> PathBuf {
+        self.folder.join("uncollected")
+    }
+
     pub(crate) fn record(&self, point: &Point, outcome: &Outcome) -> io::Result<()> {
         files::write_json(&self.files_of(point).with_extension("outcome.json"), outcome)
     }
 
     pub(crate) fn request_stop(&self) -> io::Result<()> {
-        fs_err::write(self.folder.join("stop"), "")
+        fs_err::write(self.folder.join(STOP), "")
     }
 
     pub(crate) fn is_told_to_stop(&self) -> bool {
-        self.folder.join("stop").exists()
+        [STOP, SETTLED].iter().any(|name| self.folder.join(name).exists())
     }
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use walkdir::WalkDir;
+use xxhash_rust::xxh3::Xxh3;
 
 const SHARED: u32 = 0o666;
 const PRIVATE: u32 = 0o600;
@@ -23,8 +24,8 @@ pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> 
 }
 
 /// For a file that may hold a credential.
-pub(crate) fn write_private_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
-    write_with_mode(path, &serde_json::to_vec_pretty(value)?, PRIVATE)
+pub(crate) fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    write_with_mode(path, bytes, PRIVATE)
 }
 
 fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
@@ -91,6 +92,29 @@ pub(crate) fn tail(path: &Path, bytes_max: u64) -> String {
 pub(crate) fn files_under(path: &Path, depth_max: usize) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = WalkDir::new(path).max_depth(depth_max).sort_by_file_name().into_iter().flatten();
     entries.map(walkdir::DirEntry::into_path).filter(|path| path.is_file())
+}
+
+/// Of the content of a file, or of a folder's files and their names.
+pub(crate) fn digest(path: &Path) -> io::Result<String> {
+    fs_err::metadata(path)?;
+    let (mut hasher, mut buffer) = (Xxh3::new(), vec![0; 64 << 10]);
+    for name in files_under(path, usize::MAX) {
+        hasher.update(name.strip_prefix(path).unwrap_or(&name).as_os_str().as_encoded_bytes());
+        let mut file = fs_err::File::open(&name)?;
+        while let count @ 1.. = file.read(&mut buffer)? {
+            hasher.update(&buffer[..count]);
+        }
+    }
+    Ok(format!("{:032x}", hasher.digest128()))
+}
+
+/// The entries of a folder, which has none if it cannot be read.
+pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+pub(crate) fn name(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
 /// Gives a file or a folder's files a second name, without using more space where the file system allows that.

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::eval::Exam;
+use crate::source::Source;
 use crate::word::{Slot, Variables, Word};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,12 +69,14 @@ pub(crate) struct Point {
     pub(crate) name: String,
     pub(crate) concurrency: u32,
     pub(crate) measure: Measure,
-    /// Empty if the launch runs the load itself.
+    /// Empty for an eval, and if the launch runs the load itself.
     pub(crate) client: Vec<Word>,
     /// Makes the point's row. Empty if it has none.
     pub(crate) aggregate: Vec<Word>,
     /// Of all that decides its figures. A finished point is reused only if this is unchanged.
     pub(crate) digest: String,
+    /// These must be unchanged too, as far as can be told.
+    pub(crate) sources: Vec<Source>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -80,11 +84,26 @@ pub(crate) struct Point {
 pub(crate) enum Measure {
     Agentic,
     Fixed,
-    Eval { meta: Map<String, Value>, thresholds: BTreeMap<String, f64> },
+    Eval { exam: Exam, meta: Map<String, Value>, thresholds: BTreeMap<String, f64> },
+}
+
+impl Launch {
+    pub(crate) fn command(&self) -> &[Word] {
+        match self {
+            Self::Running { .. } => &[],
+            Self::Server { command, .. } | Self::Script { command } | Self::Srtctl { command, .. } => command,
+        }
+    }
 }
 
 impl Job {
     pub(crate) const RECIPE_FILE: &str = "recipe.yaml";
+    /// The job's variables, as `docker run --env-file` reads them.
+    pub(crate) const VARIABLES_FILE: &str = "job.env";
+    /// Where a script runs.
+    pub(crate) const WORKSPACE_FOLDER: &str = "workspace";
+    /// What a script or a recipe has left.
+    pub(crate) const RESULTS_FOLDER: &str = "results";
 
     /// The slots that follow from the points.
     pub(crate) fn slots(&self) -> Vec<(Slot, String)> {
@@ -124,4 +143,14 @@ impl Point {
 
 pub(crate) fn folder_of(concurrency: u32) -> String {
     format!("conc_{concurrency}")
+}
+
+/// That folder, before the try is known.
+pub(crate) fn open_folder_of(concurrency: u32) -> Word {
+    Word::own(format!("{}/{}", Slot::Dir, folder_of(concurrency)))
+}
+
+/// The address of a job's own server, before that is known.
+pub(crate) fn open_url() -> Word {
+    Word::own(format!("http://{}:{}", Slot::Host, Slot::Port))
 }

@@ -1,5 +1,6 @@
 //! The state of every planned point. The file is replaced whole, and synced, at each change.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
@@ -31,6 +32,8 @@ pub struct Entry {
     pub concurrency: u32,
     pub is_eval: bool,
     pub digest: String,
+    /// The digests of the image and the corpus that it ran with, by their names, where they are known.
+    pub versions: BTreeMap<String, String>,
     pub state: State,
     pub cause: Option<Cause>,
     pub reason: Option<String>,

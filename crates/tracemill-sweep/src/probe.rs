@@ -7,6 +7,8 @@ use tracemill_scrape::prometheus;
 use tracemill_wire::{Fetcher, Trust};
 use url::Url;
 
+/// SGLang generates a token for each health check.
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
 /// How the gauges of requests in a server end: vLLM and TensorRT-LLM, SGLang, Dynamo, llama.cpp.
 const LOAD_GAUGES: [&str; 9] = [
     "num_requests_running",
@@ -28,7 +30,7 @@ pub(crate) struct Probe {
 
 impl Probe {
     pub(crate) fn new(url: &str, api_key: Option<String>, timeout: Duration) -> Result<Self, String> {
-        let base = root(&urls::parse(url)?);
+        let base = root(url)?;
         let key = api_key.filter(|key| !key.is_empty());
         let headers = Vec::from_iter(key.map(|key| ("Authorization".to_owned(), format!("Bearer {key}"))));
         Ok(Self { fetcher: Fetcher::new(&base, &Trust::System, timeout), base, headers })
@@ -55,10 +57,12 @@ impl Probe {
 }
 
 /// The server's address without an OpenAI route.
-fn root(url: &Url) -> Url {
-    let (path, mut root) = (format!("{}/", url.path()), url.clone());
-    root.set_path(path.split_once("/v1/").map_or(url.path(), |(before, _)| before));
-    root
+pub(crate) fn root(url: &str) -> Result<Url, String> {
+    let mut url = urls::parse(url)?;
+    if let Some((before, _)) = format!("{}/", url.path()).split_once("/v1/") {
+        url.set_path(before);
+    }
+    Ok(url)
 }
 
 fn load_in(page: &str) -> Option<f64> {

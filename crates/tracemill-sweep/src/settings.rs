@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
-use tracemill_catalog::{Catalog, Point};
+use toml::Spanned;
+use tracemill_catalog::{Catalog, Fault, Point, SettingsFile};
 
 use crate::Error;
 use crate::job::Limits;
@@ -13,6 +14,9 @@ use crate::job::Limits;
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Settings {
     pub executor: ExecutorKind,
+    /// InferenceX's quick look at agentic points, which is not for publishing.
+    #[serde(skip)]
+    pub agentx_fast: bool,
     jobs: Option<Count<1>>,
     retries: Option<Count<0>>,
     ready_seconds: Option<Count<1>>,
@@ -23,7 +27,7 @@ pub struct Settings {
     pub(crate) eval: EvalSettings,
     pub(crate) slurm: SlurmSettings,
     #[serde(rename = "launcher")]
-    launchers: Vec<Launcher>,
+    pub(crate) launchers: Vec<Spanned<Launcher>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -38,8 +42,31 @@ pub enum ExecutorKind {
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct EvalSettings {
     pub(crate) program: Option<String>,
-    pub(crate) task: Option<String>,
+    task: Option<String>,
+    agentic_task: Option<String>,
+    limit: Option<Count<1>>,
     pub(crate) args: Vec<String>,
+    pub(crate) swebench: SwebenchSettings,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct SwebenchSettings {
+    pub(crate) program: Option<String>,
+    pub(crate) args: Vec<String>,
+    pub(crate) python: Option<String>,
+    pub(crate) scoring_args: Vec<String>,
+}
+
+impl EvalSettings {
+    pub(crate) fn task(&self, point: &Point) -> &str {
+        let agentic = self.agentic_task.as_ref().filter(|_| point.setup.workload.lengths().is_none());
+        agentic.or(self.task.as_ref()).map_or(crate::eval::TASK, String::as_str)
+    }
+
+    pub(crate) fn limit(&self) -> Option<u32> {
+        self.limit.map(|limit| limit.0)
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -68,6 +95,21 @@ pub(crate) struct Launcher {
     pub(crate) slurm_args: Vec<String>,
     pub(crate) acceptance: Acceptance,
     pub(crate) golden_file: Option<String>,
+}
+
+impl Launcher {
+    pub(crate) fn goes_by_key(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
+    pub(crate) fn takes(&self, point: &Point) -> bool {
+        let allows =
+            |patterns: &[Pattern], name: &str| patterns.is_empty() || patterns.iter().any(|p| p.0.matches(name));
+        let identity = &point.setup.identity;
+        allows(&self.keys, &point.key)
+            && allows(&self.frameworks, &identity.framework)
+            && allows(&self.runners, &identity.runner)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -117,23 +159,25 @@ impl TryFrom<String> for Pattern {
 
 impl Settings {
     pub const IDLE_SECONDS: u32 = 600;
+    pub(crate) const READY_SECONDS: u32 = 3600;
 
     pub fn of(catalog: &Catalog) -> Result<Self, Error> {
-        catalog.settings_text().map_or_else(|| Ok(Self::default()), |(name, text)| Self::parse(&name, &text))
+        let settings = catalog.settings_file().as_ref().map(Self::parse).transpose();
+        Ok(settings.map_err(tracemill_catalog::Error::from)?.unwrap_or_default())
     }
 
-    fn parse(name: &str, text: &str) -> Result<Self, Error> {
+    pub(crate) fn parse(file: &SettingsFile) -> Result<Self, Fault> {
         #[derive(Deserialize)]
         struct File {
             #[serde(default)]
             sweep: Settings,
         }
-        toml::from_str(text).map(|file: File| file.sweep).map_err(|error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            let is_list = error.message().contains("expected a sequence");
-            let hint =
-                if is_list { "; write a list, as in [\"a\", \"b\"], or [[sweep.launcher]] for a launcher" } else { "" };
-            Error::Refused(format!("{name}:{}: {}{hint}", before.matches('\n').count() + 1, error.message()))
+        toml::from_str(file.text()).map(|file: File| file.sweep).map_err(|error| {
+            let fix = match error.message().contains("expected a sequence") {
+                true => "write a list, as in [\"a\", \"b\"], or [[sweep.launcher]] for a launcher",
+                false => "correct it, or leave it out for the default",
+            };
+            file.fault(error.span().map_or(0, |span| span.start), error.message(), fix)
         })
     }
 
@@ -148,7 +192,7 @@ impl Settings {
 
     pub(crate) fn limits(&self) -> Limits {
         Limits {
-            ready_seconds: self.ready_seconds.map_or(3600, |seconds| seconds.0),
+            ready_seconds: self.ready_seconds.map_or(Self::READY_SECONDS, |seconds| seconds.0),
             idle_seconds: self.idle_seconds.map_or(Self::IDLE_SECONDS, |seconds| seconds.0),
             total_seconds: self.time_limit_seconds.map(|seconds| seconds.0),
         }
@@ -156,32 +200,6 @@ impl Settings {
 
     /// The first launcher that takes the point.
     pub(crate) fn launcher(&self, point: &Point) -> Option<&Launcher> {
-        let allows =
-            |patterns: &[Pattern], name: &str| patterns.is_empty() || patterns.iter().any(|p| p.0.matches(name));
-        self.launchers.iter().find(|launcher| {
-            allows(&launcher.keys, &point.key)
-                && allows(&launcher.frameworks, &point.setup.identity.framework)
-                && allows(&launcher.runners, &point.setup.identity.runner)
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Settings;
-
-    #[test]
-    fn a_mistake_gets_its_line() {
-        assert_eq!(Settings::parse("t", "[catalog]\n[sweep]\r\njobs = 4.0").unwrap().jobs(), 4);
-        let cases = [
-            ("[sweep]\njobs = 0", "t:2: expected a whole number from 1"),
-            ("[sweep]\n\nretrys = 1", "t:3: unknown field `retrys`"),
-            ("[[sweep.launcher]]\ncommand = 'vllm serve'", "write a list"),
-            ("[[sweep.launcher]]\npreset = 'trt'", "t:2: unknown variant `trt`"),
-        ];
-        for (text, message) in cases {
-            let error = Settings::parse("t", text).err().unwrap().to_string();
-            assert!(error.contains(message), "{error}");
-        }
+        self.launchers.iter().map(Spanned::get_ref).find(|launcher| launcher.takes(point))
     }
 }

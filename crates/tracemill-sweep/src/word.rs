@@ -134,7 +134,7 @@ pub(crate) fn render_one(template: &str, variables: &Variables, is_shell_text: b
             let variable = name.to_uppercase();
             let Some(value) = variables.get(&variable) else {
                 let known: Vec<_> = variables.keys().map(|name| name.to_lowercase()).collect();
-                return Err(format!("`{{{name}}}` is no placeholder of this point; it has: {}", known.join(", ")));
+                return Err(format!("`{{{name}}}` is no placeholder here; there are: {}", known.join(", ")));
             };
             if is_shell_text {
                 return Err(format!("`{{{name}}}` would become shell text; write \"${variable}\" there"));
@@ -170,7 +170,7 @@ mod tests {
 
     #[test]
     fn slips_are_refused() {
-        assert!(rendered(&["{modle}"]).unwrap_err().contains("it has: model, port"));
+        assert!(rendered(&["{modle}"]).unwrap_err().contains("there are: model, port"));
         assert!(rendered(&["docker", "/bin/bash", "-lc", "serve {model}"]).unwrap_err().contains("\"$MODEL\""));
         assert!(rendered(&["server", "-c", "{port}"]).is_ok());
         assert!(rendered(&["sh", "-c", "exec \"$@\"", "sh", "{model}"]).is_ok());

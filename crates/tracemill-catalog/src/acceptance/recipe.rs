@@ -26,6 +26,11 @@ impl Engine {
         if self == Self::TensorRt { 1.0 } else { 0.0 }
     }
 
+    /// The names of every engine's [`Self::variables`].
+    pub fn forcing_variables() -> impl Iterator<Item = &'static str> {
+        [Self::Sglang, Self::TensorRt].into_iter().flat_map(|engine| engine.variables(None)).map(|(name, _)| name)
+    }
+
     /// The variables that force an acceptance length. Without one, they have no value and must be unset.
     pub fn variables(self, length: Option<f64>) -> Vec<(&'static str, Option<String>)> {
         // Rounding hides the binary error of the subtraction.

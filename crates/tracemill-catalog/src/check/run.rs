@@ -22,8 +22,8 @@ impl Catalog {
             Some(change) => &change.head_log,
             None => &Changelog::of(self),
         };
-        let head = Scope::new(self, changelog, keeps);
-        let base = change.map(|change| Scope::new(&change.base, &change.base_log, keeps));
+        let head = Scope::new(self, changelog, keeps, proposal);
+        let base = change.map(|change| Scope::new(&change.base, &change.base_log, keeps, proposal));
         let review = change.map(|change| Review::new(change, proposal));
 
         let mut report = Report::default();

@@ -22,6 +22,8 @@ pub struct Proposal {
     pub title: Option<String>,
     /// The name of the file that holds the pull request's text, and its bytes.
     pub body: Option<(String, Vec<u8>)>,
+    /// Finds the mistakes in `[sweep]`, which only the crate that runs sweeps understands.
+    pub sweep_faults: Option<fn(&Catalog) -> Vec<Fault>>,
 }
 
 /// Which kinds of script a catalog keeps. One that starts its servers another way is not asked for them.
@@ -45,6 +47,7 @@ pub(super) struct Scope<'a> {
     pub catalog: &'a Catalog,
     pub changelog: &'a Changelog,
     pub keeps: Keeps,
+    pub proposal: &'a Proposal,
     pub golden: Golden,
     pub usages: Vec<Usage<'a>>,
     /// Why references gave no recipe.
@@ -95,7 +98,7 @@ fn in_use(catalog: &Catalog, entry: &Entry, item: &Item, reference: &Located) ->
 }
 
 impl<'a> Scope<'a> {
-    pub(super) fn new(catalog: &'a Catalog, changelog: &'a Changelog, keeps: Keeps) -> Self {
+    pub(super) fn new(catalog: &'a Catalog, changelog: &'a Changelog, keeps: Keeps, proposal: &'a Proposal) -> Self {
         let folders = [recipe_folder(true), recipe_folder(false), "configs/srt-recipes"]
             .map(|folder| catalog.layout.path(folder));
         let own_files = folders.iter().flat_map(|folder| catalog.tree.files_under(folder, ".yaml"));
@@ -119,7 +122,7 @@ impl<'a> Scope<'a> {
         defects.extend(
             catalog.tree.document(&catalog.layout.thresholds()).iter().flat_map(|file| threshold_defects(file)),
         );
-        Self { catalog, changelog, keeps, golden, usages, missing, recipe_files, defects }
+        Self { catalog, changelog, keeps, proposal, golden, usages, missing, recipe_files, defects }
     }
 
     pub(super) fn defects(&self, kinds: &[Kind]) -> Vec<Fault> {

@@ -14,6 +14,11 @@ use crate::recipe::{self, BOUND_FIELDS, Recipe};
 use crate::yaml::{self, Node};
 
 impl Catalog {
+    /// The one that a change's plan would give the point.
+    pub fn fingerprint(&self, point: &Point) -> Result<String, Error> {
+        point.fingerprint.clone().map_or_else(|| fingerprint(self, &Point { eval: None, ..point.clone() }), Ok)
+    }
+
     /// The recipes that a point's job submits, ready to run. A point that runs a script has none.
     pub fn recipes(&self, point: &Point) -> Result<Vec<Recipe>, Error> {
         let reference = point.item.eval_recipe().filter(|_| !point.is_throughput()).or_else(|| point.item.recipe());

@@ -18,16 +18,16 @@ pub(crate) enum Status {
 
 pub(crate) trait Executor {
     /// Starts a worker, which outlives this process.
-    fn submit(&mut self, attempt: &Attempt, program: &Path, api_key: Option<&str>) -> Result<(), Failure>;
+    fn submit(&mut self, attempt: &Attempt, api_key: Option<&str>) -> Result<(), Failure>;
 
     /// Cheap enough to call many times a second.
     fn poll(&mut self, attempt: &Attempt) -> io::Result<Status>;
 }
 
-/// For one try, which may have been submitted by another process.
-pub(crate) fn of(attempt: &Attempt) -> Box<dyn Executor> {
+/// For one try, which may have been submitted by another process. `program` is tracemill.
+pub(crate) fn of(attempt: &Attempt, program: &Path) -> Box<dyn Executor> {
     match attempt.job.allocation {
-        Some(_) => Box::<slurm::Slurm>::default(),
-        None => Box::<local::Local>::default(),
+        Some(_) => Box::new(slurm::Slurm::new(program)),
+        None => Box::new(local::Local::new(program)),
     }
 }

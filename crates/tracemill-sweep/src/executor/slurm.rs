@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,9 @@ const PAUSES: (Duration, Duration) = (Duration::from_millis(500), Duration::from
 /// A job that `squeue` has forgotten may take this many questions to appear in `sacct`.
 const UNKNOWN_ANSWERS_MAX: u32 = 3;
 
+/// A network file system can take a minute to show what another node has written.
+const VISIBILITY_LAG_MAX: Duration = Duration::from_secs(90);
+
 /// The states in which a job has ended without success, and what each means.
 const ENDINGS: [(&str, Cause, &str); 10] = [
     ("FAILED", Cause::JobDied, "failed"),
@@ -34,10 +37,17 @@ const ENDINGS: [(&str, Cause, &str); 10] = [
     ("SPECIAL_EXIT", Cause::JobDied, "failed and is held"),
 ];
 
-#[derive(Default)]
 pub(super) struct Slurm {
+    program: PathBuf,
     watch: Option<Watch>,
     has_seen_the_end: bool,
+    completed_at: Option<Instant>,
+}
+
+impl Slurm {
+    pub(super) fn new(program: &Path) -> Self {
+        Self { program: program.to_owned(), watch: None, has_seen_the_end: false, completed_at: None }
+    }
 }
 
 /// Options are arguments and not `#SBATCH` lines, which have quoting rules of their own.
@@ -59,9 +69,9 @@ pub(crate) fn script(slots: &[(Slot, String)]) -> String {
 }
 
 impl Executor for Slurm {
-    fn submit(&mut self, attempt: &Attempt, program: &Path, api_key: Option<&str>) -> Result<(), Failure> {
+    fn submit(&mut self, attempt: &Attempt, api_key: Option<&str>) -> Result<(), Failure> {
         let slots =
-            [(Slot::Tracemill, program.display().to_string()), (Slot::Dir, attempt.folder.display().to_string())];
+            [(Slot::Tracemill, self.program.display().to_string()), (Slot::Dir, attempt.folder.display().to_string())];
         files::write_durable(&attempt.folder.join(SCRIPT_FILE), script(&slots).as_bytes())?;
         let words = attempt.job.allocation.iter().flat_map(|allocation| submission(&attempt.job, allocation));
         let mut command = Command::new("sbatch");
@@ -78,6 +88,11 @@ impl Executor for Slurm {
     }
 
     fn poll(&mut self, attempt: &Attempt) -> io::Result<Status> {
+        if let Some(completed_at) = self.completed_at {
+            let is_over =
+                attempt.has_every_outcome() || attempt.is_told_to_stop() || completed_at.elapsed() > VISIBILITY_LAG_MAX;
+            return Ok(if is_over { Status::Ended(None) } else { Status::Active("waiting for its files".to_owned()) });
+        }
         let watch = match &mut self.watch {
             Some(watch) => watch,
             unknown => {
@@ -101,7 +116,13 @@ impl Executor for Slurm {
             self.has_seen_the_end = true;
             watch.hurry();
         }
-        Ok(watch.poll())
+        match watch.poll() {
+            Status::Ended(None) => {
+                self.completed_at = Some(Instant::now());
+                self.poll(attempt)
+            }
+            status => Ok(status),
+        }
     }
 }
 

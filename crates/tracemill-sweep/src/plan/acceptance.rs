@@ -3,6 +3,8 @@
 use tracemill_catalog::{Engine, Golden, Point, Recipe, SpecDecoding, Thinking, vllm_config};
 
 use super::client::value_of;
+use super::launcher;
+use crate::job::Job;
 use crate::settings::{Acceptance, Launcher};
 use crate::word::{Variables, Word};
 
@@ -94,11 +96,14 @@ impl Policy<'_> {
         if length.is_some() && engine.is_none() {
             return Err("SYNTHETIC_ACCEPTANCE is set, but its server's arguments name no draft length".to_owned());
         }
-        for (name, _) in [Engine::Sglang, Engine::TensorRt].into_iter().flat_map(|engine| engine.variables(None)) {
-            variables.remove(name);
-        }
+        Engine::forcing_variables().for_each(|name| _ = variables.remove(name));
         let forced = engine.into_iter().flat_map(|engine| engine.variables(length));
         variables.extend(forced.filter_map(|(name, value)| Some((name.to_owned(), Word::of(value?)))));
+        let is_passed = |name: &str| texts.iter().any(|text| text.contains(name) || text.contains(Job::VARIABLES_FILE));
+        let mut lost = Engine::forcing_variables().filter(|name| variables.contains_key(*name) && !is_passed(name));
+        if let Some((name, _)) = lost.next().zip(launcher::container_runtime(words)) {
+            return Err(format!("{name} would not reach its container; add \"--env-file={{env_file}}\" to `prefix`"));
+        }
         let rewritten = texts.iter().enumerate().filter_map(|(index, text)| {
             let before = index.checked_sub(1).map_or("", |before| &*texts[before]);
             match text.strip_prefix(VLLM_CONFIG).and_then(|rest| rest.strip_prefix('=')) {

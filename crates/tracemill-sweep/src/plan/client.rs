@@ -1,19 +1,16 @@
-//! The commands that load a server and make a row, and the digest of what they measure.
+//! The commands that load a server and make a row.
 
-use std::collections::HashMap;
-use std::io::Read;
-use std::path::{Path, PathBuf};
-
-use serde::Serialize;
 use tracemill_catalog::Lengths;
 use tracemill_replay::{agentic, fixed};
-use tracemill_workload::datasets::SCENARIO_ALIAS;
-use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use tracemill_workload::datasets::{self, SCENARIO_ALIAS};
 
-use crate::files;
-use crate::job::folder_of;
+use crate::job::open_folder_of;
+use crate::source::Source;
 use crate::word::{Slot, Word, own_words};
 
+/// InferenceX's quick look at an agentic point.
+pub(super) const FAST_SECONDS: u32 = 1200;
+pub(super) const FAST_WARMUP: &str = "--warmup-requests-per-lane=1";
 const CORPUS_FLAGS: [&str; 3] = ["--input-file", "--public-dataset", "--hf-weka-dataset"];
 
 pub(super) struct Load<'a> {
@@ -33,8 +30,23 @@ pub(super) fn value_of<'a>(args: &'a [String], flag: &str) -> Option<&'a str> {
     args.iter().enumerate().rev().find_map(value_at)
 }
 
-pub(super) fn point_folder(concurrency: u32) -> String {
-    format!("{}/{}", Slot::Dir, folder_of(concurrency))
+fn point_folder(concurrency: u32) -> String {
+    open_folder_of(concurrency).as_str().to_owned()
+}
+
+pub(super) fn names_corpus(args: &[String]) -> bool {
+    CORPUS_FLAGS.iter().any(|flag| value_of(args, flag).is_some())
+}
+
+/// The path of the traces that a replay's flags name, if they are on disk.
+pub(super) fn local_corpus(args: &[String]) -> Option<&str> {
+    value_of(args, "--input-file")
+}
+
+pub(super) fn hub_corpus(args: &[String]) -> Option<Source> {
+    let by_alias = || Some(datasets::by_alias(value_of(args, "--public-dataset").unwrap_or(SCENARIO_ALIAS))?.repo);
+    let name = value_of(args, "--hf-weka-dataset").map(str::to_owned).or_else(by_alias);
+    name.filter(|_| local_corpus(args).is_none()).map(|name| Source::Corpus { name })
 }
 
 impl Load<'_> {
@@ -66,7 +78,7 @@ impl Load<'_> {
         let (concurrency, folder) = (self.concurrency, point_folder(self.concurrency));
         let mut words =
             self.start(&format!("profile --concurrency {concurrency} --output-artifact-dir {folder}/aiperf_artifacts"));
-        if CORPUS_FLAGS.iter().all(|flag| value_of(self.args, flag).is_none()) {
+        if !names_corpus(self.args) {
             words.extend(own_words(&format!("--scenario agentx --public-dataset {SCENARIO_ALIAS}")));
         }
         words.extend(duration_s.iter().flat_map(|seconds| own_words(&format!("--benchmark-duration {seconds}"))));
@@ -124,40 +136,4 @@ pub(super) fn aggregate(concurrency: u32, is_agentic: bool, load_args: &[String]
     );
     let threshold = value_of(load_args, "--failed-request-threshold");
     own_words(&text).chain(threshold.map(|share| Word::of(format!("--failed-request-threshold={share}")))).collect()
-}
-
-pub(super) fn digest(inputs: &impl Serialize) -> String {
-    format!("{:032x}", xxh3_128(&serde_json::to_vec(inputs).unwrap_or_default()))
-}
-
-/// The digests of files and folders, each read once.
-#[derive(Default)]
-pub(super) struct Contents(HashMap<PathBuf, String>);
-
-impl Contents {
-    pub(super) fn of(&mut self, path: &Path) -> Result<String, String> {
-        if let Some(known) = self.0.get(path) {
-            return Ok(known.clone());
-        }
-        let read = || -> std::io::Result<String> {
-            fs_err::metadata(path)?;
-            let (mut hasher, mut buffer) = (Xxh3::new(), vec![0; 64 << 10]);
-            for name in files::files_under(path, usize::MAX) {
-                hasher.update(name.strip_prefix(path).unwrap_or(&name).as_os_str().as_encoded_bytes());
-                let mut file = fs_err::File::open(&name)?;
-                while let count @ 1.. = file.read(&mut buffer)? {
-                    hasher.update(&buffer[..count]);
-                }
-            }
-            Ok(format!("{:032x}", hasher.digest128()))
-        };
-        let digest = read().map_err(|error| error.to_string())?;
-        self.0.insert(path.to_owned(), digest.clone());
-        Ok(digest)
-    }
-
-    /// Of the traces on disk that a replay's flags name.
-    pub(super) fn corpus(&mut self, workspace: &Path, args: &[String]) -> Result<Option<String>, String> {
-        value_of(args, CORPUS_FLAGS[0]).map(|path| self.of(&workspace.join(path))).transpose()
-    }
 }

@@ -6,7 +6,8 @@ use tracemill_catalog::Lengths;
 use tracemill_replay::urls;
 use tracemill_store::{Labels, Workload};
 
-use super::client::{self, Contents, Load};
+use super::client::{self, Load};
+use super::digest::{self, Contents};
 use super::model::{Artifacts, Plan, Planned};
 use crate::Error;
 use crate::job::{Job, Launch, Limits, Measure, Point};
@@ -28,7 +29,7 @@ impl Curve {
         urls::parse(&self.url)?;
         let url = Word::of(&self.url);
         let name = self.lengths.map_or_else(|| "agentic".to_owned(), |lengths| lengths.to_string());
-        let corpus = Contents::default().corpus(&workspace, &self.args)?;
+        let corpus = client::local_corpus(&self.args).map(|path| Contents::new(&workspace).of(path)).transpose()?;
         let mut points: Vec<Point> = Vec::new();
         for &concurrency in &self.concurrencies {
             if points.iter().any(|point| point.concurrency == concurrency) {
@@ -39,7 +40,7 @@ impl Curve {
                 Some(lengths) => (Measure::Fixed, load.fixed(lengths, false)?),
                 None => (Measure::Agentic, load.agentic(None, self.concurrencies.len() > 1)?),
             };
-            let digest = client::digest(&(&client, &corpus));
+            let digest = digest::of(&(&client, &corpus));
             points.push(Point {
                 name: format!("{name}_c{concurrency}"),
                 concurrency,
@@ -47,6 +48,7 @@ impl Curve {
                 client,
                 aggregate: Vec::new(),
                 digest,
+                sources: client::hub_corpus(&self.args).filter(|_| self.lengths.is_none()).into_iter().collect(),
             });
         }
         Ok(Job {

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::model::Plan;
 use crate::executor::slurm;
-use crate::job::{Job, Launch};
-use crate::word::{self, Word};
+use crate::job::{self, Job, Launch, Measure};
+use crate::word::{self, Slot, Word};
 
 /// A job's commands as a shell would take them. `${PORT}` and its like are known only once the job runs.
 struct Shown {
@@ -27,6 +27,10 @@ impl Shown {
         };
         let prefix: Vec<Word> = job.allocation.iter().flat_map(slurm::client_prefix).collect();
         for point in &job.points {
+            if let (Measure::Eval { exam, .. }, Launch::Server { .. }) = (&point.measure, &job.launch) {
+                let tools = exam.commands(&job::open_url(), &job::open_folder_of(point.concurrency));
+                commands.extend(tools.iter().flatten().map(|words| line(words)));
+            }
             commands.extend((!point.client.is_empty()).then(|| line(&[&prefix[..], &point.client].concat())));
             commands.extend((!point.aggregate.is_empty()).then(|| line(&point.aggregate)));
         }
@@ -55,7 +59,11 @@ impl Plan {
             text.extend(job.points.iter().map(|point| format!("# point {}\n", point.name)));
             text.extend(shown.batch.map(|(command, script)| format!("# {command}\n{}", file("job.sbatch", &script))));
             text.extend(shown.recipe.map(|recipe| file(Job::RECIPE_FILE, &recipe)));
-            text += &format!("cd {}\n", word::quote(&job.workspace.to_string_lossy()));
+            let folder = match job.launch {
+                Launch::Script { .. } => Word::own(format!("{}/{}", Slot::Dir, Job::WORKSPACE_FOLDER)),
+                _ => Word::of(job.workspace.display()),
+            };
+            text += &format!("cd {}\n", folder.quoted());
             text.extend((!shown.variables.is_empty()).then(|| format!("export {}\n", shown.variables.join(" "))));
             text += &(shown.commands.join("\n") + "\n\n");
         }

@@ -16,6 +16,20 @@ const ROW_VARIABLES: &str = "RUNNER_TYPE MODEL MODEL_PREFIX FRAMEWORK PRECISION 
     ROUTER_METADATA TP PP_SIZE PCP_SIZE DCP_SIZE EP_SIZE DP_ATTENTION IS_MULTINODE DISAGG TOTAL_CPU_DRAM_GB KV_* \
     PREFILL_* DECODE_*";
 
+/// The variables that InferenceX's own benchmark script turns into flags.
+const FLAG_VARIABLES: [(&str, &str); 6] = [
+    ("DURATION", "--benchmark-duration"),
+    ("AIPERF_LIVE_FAILED_REQUEST_THRESHOLD", "--failed-request-threshold"),
+    ("AIPERF_TRACE_IDLE_GAP_CAP_SECONDS", "--trace-idle-gap-cap-seconds"),
+    ("AIPERF_WARMUP_REQUESTS_PER_LANE", "--warmup-requests-per-lane"),
+    ("AIPERF_DYNAMO_SESSION_TIMEOUT_SECONDS", "--dynamo-session-timeout-seconds"),
+    ("AGENTIC_WARMUP_GRACE_PERIOD", "--warmup-grace-period"),
+];
+const SWITCH_VARIABLES: [(&str, &str); 2] = [
+    ("AIPERF_UNSAFE_OVERRIDE", "--unsafe-override"),
+    ("AIPERF_USE_DYNAMO_CONV_AWARE_ROUTING", "--use-dynamo-conv-aware-routing"),
+];
+
 pub struct Hook {
     attempt: Attempt,
     /// The path of the rows, without their endings.
@@ -44,19 +58,18 @@ impl Hook {
             need(&["MODEL", "SERVED_MODEL_NAME"]).map(|model| get("SERVED_MODEL_NAME").unwrap_or(model))?
         )];
         own.extend(get("MODEL").map(|model| format!("--tokenizer={model}")));
-        own.extend(get("DURATION").map(|seconds| format!("--benchmark-duration={seconds}")));
+        own.extend(script_flags(&get, args));
         own.extend(
             get("AIPERF_SERVER_METRICS_URLS")
                 .iter()
                 .flat_map(|list| list.split(','))
                 .map(|url| format!("--server-metrics={url}")),
         );
-        let args = [own, args.to_vec()].concat();
         let curve = Curve {
             url,
             concurrencies,
             lengths: None,
-            args,
+            args: [own, args.to_vec()].concat(),
             idle_seconds: Settings::IDLE_SECONDS,
             labels: Default::default(),
         };
@@ -70,9 +83,7 @@ impl Hook {
             variables.iter().filter(|(name, _)| is_for_rows(name)).map(|(name, value)| (name.clone(), Word::of(value))),
         );
         job.variables.entry("KV_OFFLOADING".to_owned()).or_insert_with(|| Word::own("none"));
-        job.points
-            .iter_mut()
-            .for_each(|point| point.aggregate = client::aggregate(point.concurrency, true, &curve.args));
+        job.points.iter_mut().for_each(|point| point.aggregate = client::aggregate(point.concurrency, true, args));
         let workspace = get("AGENTIC_OUTPUT_DIR").or(get("INFMAX_CONTAINER_WORKSPACE")).unwrap_or("/infmax-workspace");
         let rows = PathBuf::from(workspace).join(need(&["RESULT_FILENAME"])?);
         let folder = std::path::absolute(get("RESULT_DIR").unwrap_or("/logs/agentic"))?;
@@ -89,11 +100,48 @@ impl Hook {
         for point in &self.attempt.job.points {
             let row = PathBuf::from(format!("{}_conc{}.json", self.rows.display(), point.concurrency));
             match self.attempt.outcome(point) {
-                Some(Outcome::Succeeded) => files::link_tree(&self.attempt.row_of(point), &row)?,
+                Some(Outcome::Succeeded(_)) => files::link_tree(&self.attempt.row_of(point), &row)?,
                 Some(Outcome::Failed(failure)) => failures.push((point.concurrency, failure)),
-                None => failures.push((point.concurrency, Failure::new(Cause::Cancelled, "interrupted"))),
+                _ => failures.push((point.concurrency, Failure::new(Cause::Cancelled, "interrupted"))),
             }
         }
         Ok(failures)
+    }
+}
+
+fn script_flags<'a>(get: &dyn Fn(&str) -> Option<&'a str>, args: &[String]) -> Vec<String> {
+    let is_on = |name: &str| matches!(get(name), Some("1" | "true"));
+    let valued = FLAG_VARIABLES.iter().filter_map(|(name, flag)| Some(format!("{flag}={}", get(name)?)));
+    let switches = SWITCH_VARIABLES.iter().filter(|(name, _)| is_on(name)).map(|(_, flag)| (*flag).to_owned());
+    let mut flags: Vec<String> = valued.chain(switches).collect();
+    let inputs = get("AIPERF_EXTRA_INPUTS").into_iter().flat_map(str::split_whitespace);
+    flags.extend(inputs.map(|input| format!("--extra-inputs={input}")));
+    if let Some(alias) = get("WEKA_LOADER_OVERRIDE").filter(|_| !client::names_corpus(args)) {
+        flags.extend(["--scenario=agentx".to_owned(), format!("--public-dataset={alias}")]);
+    }
+    if is_on("AIPERF_EXPERIMENTAL_FAST") {
+        flags.extend([format!("--benchmark-duration={}", client::FAST_SECONDS), client::FAST_WARMUP.to_owned()]);
+    }
+    flags
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_recipes_variables_become_flags() {
+        let variables = [
+            ("DURATION", "3600"),
+            ("AIPERF_USE_DYNAMO_CONV_AWARE_ROUTING", "0"),
+            ("AIPERF_UNSAFE_OVERRIDE", "true"),
+            ("AIPERF_EXTRA_INPUTS", "thinking:true"),
+            ("WEKA_LOADER_OVERRIDE", "other"),
+        ];
+        let get = |name: &str| variables.iter().find(|(own, _)| *own == name).map(|(_, value)| *value);
+        let start = "--benchmark-duration=3600 --unsafe-override --extra-inputs=thinking:true";
+        assert_eq!(
+            super::script_flags(&get, &[]).join(" "),
+            format!("{start} --scenario=agentx --public-dataset=other")
+        );
+        assert_eq!(super::script_flags(&get, &["--input-file=a".to_owned()]).join(" "), start);
     }
 }

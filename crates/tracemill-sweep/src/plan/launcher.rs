@@ -1,22 +1,17 @@
 //! The command of each preset, and a launcher's command for one point.
 
+use std::path::Path;
+
 use tracemill_catalog::{Parallelism, Point, SpecDecoding, Topology};
 
+use super::means::Means;
+use crate::files;
 use crate::job::Job;
 use crate::settings::{Launcher, Preset};
+use crate::source::Source;
 use crate::word::{self, Slot, Variables, Word};
 
 impl Preset {
-    pub(super) fn of_framework(framework: &str) -> Option<Self> {
-        match framework {
-            "vllm" => Some(Self::Vllm),
-            "sglang" => Some(Self::Sglang),
-            "llama.cpp" | "llamacpp" => Some(Self::LlamaCpp),
-            "sim" => Some(Self::Sim),
-            _ => None,
-        }
-    }
-
     fn template(self, point: &Point) -> Result<String, String> {
         // An agentic point needs the model's whole context.
         let context = |flag: &str| match point.setup.workload.lengths() {
@@ -78,23 +73,54 @@ fn sglang(d: &Parallelism) -> String {
     text
 }
 
-/// The command of a launcher. Its `env` is added to the variables.
+/// Docker or Podman, if the command starts one.
+pub(super) fn container_runtime(command: &[Word]) -> Option<&str> {
+    command.iter().map(Word::as_str).find(|word| matches!(files::name(Path::new(word)), "docker" | "podman"))
+}
+
+pub(super) fn image(command: &[Word], point: &Point) -> Option<Source> {
+    let runtime = container_runtime(command)?.to_owned();
+    Some(Source::Image { runtime, name: point.setup.identity.image.to_string() })
+}
+
+/// The command of a launcher. Its `env`, and what its means need, are added to the variables.
 pub(super) fn command(
     launcher: &Launcher,
-    preset: Option<Preset>,
+    Means { preset, script, .. }: &Means,
     point: &Point,
-    script: Option<&str>,
+    catalog: &Path,
     variables: &mut Variables,
 ) -> Result<Vec<Word>, String> {
+    let in_try = |name: &str| Word::own(format!("{}/{name}", Slot::Dir));
+    let named = |(name, value): (&str, Word)| (name.to_owned(), value);
+    let (catalog, port, file) = (Word::of(catalog.display()), Word::own(Slot::Port), in_try(Job::VARIABLES_FILE));
+    let (added, placeholders) = match preset {
+        Some(Preset::Srtctl) => {
+            (vec![("INFMAX_WORKSPACE", catalog.clone())], vec![("RECIPE", in_try(Job::RECIPE_FILE))])
+        }
+        Some(Preset::Script) => {
+            let (results, workspace) = (in_try(Job::RESULTS_FOLDER), in_try(Job::WORKSPACE_FOLDER));
+            let mut added = vec![
+                ("RESULT_DIR", results.clone()),
+                ("AGENTIC_OUTPUT_DIR", results),
+                // The script removes this one.
+                ("EVAL_RESULT_DIR", in_try(&format!("{}/eval", Job::RESULTS_FOLDER))),
+                ("INFMAX_CONTAINER_WORKSPACE", workspace.clone()),
+            ];
+            // With its default port, a script could load the server of another job on its node.
+            added.extend((!point.setup.topology.is_multinode()).then_some(("PORT", port)));
+            let script = Word::of(script.as_deref().unwrap_or_default());
+            (added, vec![("SCRIPT", script), ("WORKSPACE", workspace), ("ENV_FILE", file)])
+        }
+        _ => {
+            let host = Word::own(Slot::Host);
+            (vec![("PORT", port), ("SERVER_HOST", host.clone())], vec![("HOST", host), ("ENV_FILE", file)])
+        }
+    };
+    variables.extend(added.into_iter().map(named));
     let mut known = variables.clone();
-    let mut add = |name: &str, value: String| _ = known.insert(name.to_owned(), Word::own(value));
-    add("TRACEMILL", Slot::Tracemill.to_string());
-    add("DIR", Slot::Dir.to_string());
-    match preset {
-        Some(Preset::Script) => add("SCRIPT", Word::of(script.unwrap_or_default()).as_str().to_owned()),
-        Some(Preset::Srtctl) => add("RECIPE", format!("{}/{}", Slot::Dir, Job::RECIPE_FILE)),
-        _ => add("HOST", Slot::Host.to_string()),
-    }
+    let common = [("TRACEMILL", Word::own(Slot::Tracemill)), ("DIR", Word::own(Slot::Dir)), ("CATALOG", catalog)];
+    known.extend(common.into_iter().chain(placeholders).map(named));
     let weights = word::render_one(launcher.weights.as_deref().unwrap_or("{model}"), &known, false)?;
     known.insert("WEIGHTS".to_owned(), weights);
     for (name, template) in &launcher.env {

@@ -74,6 +74,12 @@ impl Plan {
         &self.unlaunchable
     }
 
+    /// Whether several of its jobs would use this machine's GPUs.
+    pub fn shares_local_gpus(&self) -> bool {
+        let is_local = |planned: &&Planned| planned.job.allocation.is_none() && planned.job.sampled_gpus > 0;
+        self.jobs.iter().filter(is_local).count() > 1
+    }
+
     pub fn is_empty(&self) -> bool {
         self.jobs.is_empty() && self.unlaunchable.is_empty()
     }

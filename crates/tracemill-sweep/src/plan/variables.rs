@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 use tracemill_catalog::{Component, Parallelism, Point, Topology, Workload};
 
+use super::client;
 use crate::word::{Slot, Variables, Word};
 
 pub(super) fn of(point: &Point, result_name: &str, is_eval: bool) -> Variables {
@@ -70,11 +71,22 @@ pub(super) fn of(point: &Point, result_name: &str, is_eval: bool) -> Variables {
             settings.filter_map(|setting| setting.split_once('=')).for_each(|(name, value)| set(name, &value));
         }
     }
+    if is_eval {
+        set("OPENAI_API_KEY", &"EMPTY");
+    }
     let mut late = vec![("CONC", Slot::FirstConcurrency)];
     late.extend(setup.topology.is_multinode().then_some(("CONC_LIST", Slot::Concurrencies)));
     late.extend((setup.topology.is_multinode() && is_eval).then_some(("EVAL_CONC", Slot::Concurrencies)));
     variables.extend(late.into_iter().map(|(name, slot)| (name.to_owned(), Word::own(slot))));
     variables
+}
+
+/// Asks for InferenceX's quick look, if the point is agentic.
+pub(super) fn hasten(variables: &mut Variables) {
+    if let Some(duration) = variables.get_mut("DURATION") {
+        *duration = Word::of(client::FAST_SECONDS);
+        variables.insert("AIPERF_EXPERIMENTAL_FAST".to_owned(), Word::own(1));
+    }
 }
 
 fn metadata(component: Option<&Component>) -> String {

@@ -1,53 +1,79 @@
 //! The ledger of a sweep that is running: who may write it, and what an earlier one hands on.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
 
+use tracemill_store::{Job, Manifest};
+
+use crate::attempt::Attempt;
 use crate::ledger::{Entry, Ledger, State};
+use crate::plan::Plan;
 use crate::{Error, files};
+
+pub(super) const LOCK_FILE: &str = ".lock";
+/// `sweep status` takes the lock for a moment.
+const LOCK_PATIENCE: Duration = Duration::from_millis(200);
+
+pub(super) type Show<'a> = &'a mut dyn FnMut(&Ledger, &Entry);
 
 pub(super) struct Book {
     /// Absolute.
     pub(super) folder: PathBuf,
     pub(super) ledger: Ledger,
+    /// Without the points.
+    manifest: Manifest,
     by_name: HashMap<String, usize>,
     /// Entries that have changed since the last save.
     changed: Vec<usize>,
-    _lock: std::fs::File,
+    /// Tries that have ended since then.
+    ended: Vec<Rc<Attempt>>,
+    _lock: File,
+}
+
+/// The right to write the ledger.
+pub(super) fn lock(folder: &Path) -> Result<File, Error> {
+    let path = folder.join(LOCK_FILE);
+    if let Some(lock) = files::try_lock(&path)? {
+        return Ok(lock);
+    }
+    std::thread::sleep(LOCK_PATIENCE);
+    let in_use = || Error::Refused(format!("{} is in use by a sweep that is still running", folder.display()));
+    files::try_lock(&path)?.ok_or_else(in_use)
 }
 
 impl Book {
     /// An earlier ledger's entries are taken over as they are.
-    pub(super) fn open(folder: &Path, planned: Vec<Entry>, resume: bool, unofficial: bool) -> Result<Self, Error> {
+    pub(super) fn open(folder: &Path, plan: &Plan, resume: bool, unofficial: bool) -> Result<Self, Error> {
         let refuse = |what: &str| Error::Refused(format!("{} {what}", folder.display()));
         if resume {
             Ledger::read(folder)?;
         } else if folder.join(Ledger::FILE_NAME).exists() {
             return Err(refuse("holds a sweep already; add --resume, or give another --output"));
-        } else if folder
-            .read_dir()
-            .is_ok_and(|mut entries| entries.any(|entry| entry.is_ok_and(|entry| !is_hidden(&entry))))
-        {
+        } else if files::entries(folder).any(|entry| !files::name(&entry).starts_with('.')) {
             return Err(refuse("is not empty; give another --output"));
         }
         fs_err::create_dir_all(folder)?;
-        let lock = files::try_lock(&folder.join(".lock"))?
-            .ok_or_else(|| refuse("is in use by a sweep that is still running"))?;
+        let lock = lock(folder)?;
         let mut ledger = if resume { Ledger::read(folder)? } else { Ledger::new(unofficial) };
         ledger.unofficial |= unofficial;
         let mut earlier: HashMap<String, Entry> =
             ledger.points.drain(..).map(|entry| (entry.name.clone(), entry)).collect();
-        ledger.points = planned.into_iter().map(|entry| earlier.remove(&entry.name).unwrap_or(entry)).collect();
+        ledger.points = plan.entries().into_iter().map(|entry| earlier.remove(&entry.name).unwrap_or(entry)).collect();
         if let Some(name) = earlier.keys().min() {
             let count = earlier.len();
             return Err(refuse(&format!(
-                "has {count} points that are not selected now, such as {name}; repeat the first selection"
+                "has {count} points that are not selected now, such as {name}; repeat the first selection, or add --prune to drop them"
             )));
         }
         let by_name = ledger.points.iter().enumerate().map(|(index, entry)| (entry.name.clone(), index)).collect();
-        let folder = fs_err::canonicalize(folder)?;
-        ledger.write(&folder)?;
-        Ok(Self { folder, ledger, by_name, changed: Vec::new(), _lock: lock })
+        let (folder, manifest) = (fs_err::canonicalize(folder)?, plan.manifest.clone());
+        let book = Self { folder, ledger, manifest, by_name, changed: Vec::new(), ended: Vec::new(), _lock: lock };
+        book.write()?;
+        Ok(book)
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Entry> {
@@ -65,18 +91,42 @@ impl Book {
         }
     }
 
+    /// Until the ledger has its points, a resumed sweep must still find the try.
+    pub(super) fn settle_after_saving(&mut self, attempt: Rc<Attempt>) {
+        self.ended.push(attempt);
+    }
+
     /// Writes the ledger if it has changed, and then shows each entry that has.
-    pub(super) fn save(&mut self, show: &mut dyn FnMut(&Ledger, &Entry)) -> std::io::Result<()> {
+    pub(super) fn save(&mut self, show: Show) -> io::Result<()> {
         if !self.changed.is_empty() {
-            self.ledger.write(&self.folder)?;
+            self.write()?;
             self.changed.sort_unstable();
             self.changed.dedup();
             self.changed.drain(..).for_each(|index| show(&self.ledger, &self.ledger.points[index]));
         }
-        Ok(())
+        self.ended.drain(..).try_for_each(|attempt| attempt.settle())
+    }
+
+    /// With the manifest, an ingest at any time takes only the points that have succeeded.
+    fn write(&self) -> io::Result<()> {
+        self.ledger.write(&self.folder)?;
+        let Ledger { id, started_at, unofficial, points, .. } = &self.ledger;
+        let (id, started_at, jobs) = (id.clone(), Some(*started_at), points.iter().map(job).collect());
+        Manifest { id, started_at, unofficial: *unofficial, jobs, ..self.manifest.clone() }.write(&self.folder)
     }
 }
 
-fn is_hidden(entry: &std::fs::DirEntry) -> bool {
-    entry.file_name().as_encoded_bytes().starts_with(b".")
+fn job(entry: &Entry) -> Job {
+    Job {
+        name: entry.name.clone(),
+        config_key: entry.config_key.clone(),
+        hardware: entry.hardware.clone(),
+        concurrency: Some(entry.concurrency),
+        is_eval: entry.is_eval,
+        state: entry.state,
+        reason: entry.reason.clone(),
+        log_excerpt: entry.excerpt.clone(),
+        retries: entry.tries.saturating_sub(1),
+        paths: entry.paths.clone(),
+    }
 }

@@ -2,10 +2,16 @@
 
 mod book;
 mod publish;
+mod queue;
+mod record;
 mod results;
+mod resume;
 mod run;
+mod state;
 mod summary;
+mod unattended;
 
 pub use results::Results;
-pub use run::{Options, Sweep};
+pub use state::{Options, Sweep};
 pub use summary::Row;
+pub use unattended::{is_followed, prune, stop};

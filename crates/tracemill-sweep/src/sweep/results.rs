@@ -1,16 +1,18 @@
-//! What a finished sweep leaves: the collected rows, the manifest, the store's run and the summary.
+//! What a finished sweep leaves: the collected rows, the store's run and the summary.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
-use tracemill_store::{IngestOptions, Ingested, Job, Manifest, Query, Scope, Store};
+use tracemill_store::{Id, IngestOptions, Ingested, Query, Scope, Store};
 
 use super::summary::{self, Row};
 use crate::ledger::{Entry, Ledger, State};
-use crate::plan::Plan;
 use crate::{Error, files};
+
+const OUTDATED: &str = "its sweep was resumed, and no longer has this result";
 
 pub struct Results {
     folder: PathBuf,
@@ -20,7 +22,7 @@ pub struct Results {
 impl Results {
     pub const SUMMARY_FILE: &str = "summary.md";
 
-    pub(super) fn write(folder: &Path, ledger: Ledger, plan: Plan) -> io::Result<Self> {
+    pub(super) fn write(folder: &Path, ledger: Ledger, change: Option<Value>) -> io::Result<Self> {
         let results = Self { folder: folder.to_owned(), ledger };
         let points = &results.ledger.points;
         let succeeded = points.iter().filter(|entry| entry.state == State::Succeeded);
@@ -29,11 +31,8 @@ impl Results {
         results.collect("results_bmk/agg_bmk.json", Some(rows).filter(|rows| !rows.is_empty()))?;
         let evals: Vec<_> = points.iter().flat_map(|entry| results.eval_rows(entry)).collect();
         results.collect("eval_results_all/agg_eval_all.json", Some(evals).filter(|rows| !rows.is_empty()))?;
-        results.collect("changelog-metadata/changelog_metadata.json", plan.change)?;
+        results.collect("changelog-metadata/changelog_metadata.json", change)?;
         results.collect("run-stats/run_stats.json", Some(run_stats(points)))?;
-        let Ledger { id, started_at, unofficial, .. } = results.ledger.clone();
-        let jobs = points.iter().map(job).collect();
-        Manifest { id, started_at: Some(started_at), unofficial, jobs, ..plan.manifest }.write(folder)?;
         Ok(results)
     }
 
@@ -49,17 +48,40 @@ impl Results {
 
     /// Adds the sweep to a store, unless it is incomplete and would hide published points. Returns whether it did.
     pub fn ingest(&self, store: &mut Store) -> Result<(Ingested, bool), Error> {
-        let batch = tracemill_store::read(std::slice::from_ref(&self.folder), &IngestOptions::default())?;
+        let (folder, options) = (std::slice::from_ref(&self.folder), IngestOptions::default());
+        let was_stored = store.sweep(&self.ledger.id).is_ok();
         let approve = |ingested: &Ingested| ingested.hidden.is_empty() || self.ledger.missing().next().is_none();
-        let ingested = store.ingest_if(batch, approve)?;
+        let ingested = store.ingest_if(tracemill_store::read(folder, &options)?, approve)?;
         let is_stored = approve(&ingested);
+        if was_stored {
+            self.purge_outdated(store, &self.ids(&Store::of_files(folder, &options)?.0)?, is_stored)?;
+        }
         Ok((ingested, is_stored))
     }
 
-    /// Writes the summary, with the figures of a store that holds the sweep.
+    /// Of the run's points and evals that are not purged.
+    fn ids(&self, store: &Store) -> Result<HashSet<Id>, Error> {
+        let query = Query::from(Scope::Runs(vec![self.ledger.id.clone()]));
+        let (points, evals) = (store.points(&query)?, store.evals(&query)?);
+        Ok(points.iter().map(|point| point.id).chain(evals.iter().map(|eval| eval.id)).collect())
+    }
+
+    /// An ingest removes nothing, so the earlier figures of a point that has changed and then failed would stay.
+    fn purge_outdated(&self, store: &mut Store, present: &HashSet<Id>, is_stored: bool) -> Result<(), Error> {
+        let outdated: Vec<String> = self.ids(store)?.difference(present).map(Id::to_string).collect();
+        store.purge(&outdated, None, OUTDATED)?;
+        let own = store.purges()?.into_iter().filter(|purge| purge.reason == OUTDATED && purge.restored_at.is_none());
+        let renewed = own.filter_map(|purge| purge.item).filter(|id| is_stored && present.contains(id));
+        store.restore(&renewed.map(|id| id.to_string()).collect::<Vec<_>>(), None)?;
+        Ok(())
+    }
+
+    /// Writes the summary, with the figures that a store has of the sweep.
     pub fn summarise(&self, store: &Store) -> Result<Vec<Row>, Error> {
-        let planned = store.sweep(&self.ledger.id)?.planned;
-        let points = store.points(&Query::from(Scope::Runs(vec![self.ledger.id.clone()])))?;
+        let (planned, points) = match store.sweep(&self.ledger.id) {
+            Ok(sweep) => (sweep.planned, store.points(&Scope::Runs(vec![self.ledger.id.clone()]).into())?),
+            Err(_) => Default::default(),
+        };
         let row = |entry: &Entry| {
             let mut ids =
                 planned.iter().filter(|planned| planned.job.name == entry.name).flat_map(|planned| &planned.points);
@@ -69,21 +91,6 @@ impl Results {
         let rows: Vec<Row> = self.ledger.points.iter().map(row).collect();
         files::write_durable(&self.folder.join(Self::SUMMARY_FILE), summary::markdown(&self.ledger, &rows).as_bytes())?;
         Ok(rows)
-    }
-}
-
-fn job(entry: &Entry) -> Job {
-    Job {
-        name: entry.name.clone(),
-        config_key: entry.config_key.clone(),
-        hardware: entry.hardware.clone(),
-        concurrency: Some(entry.concurrency),
-        is_eval: entry.is_eval,
-        state: entry.state,
-        reason: entry.reason.clone(),
-        log_excerpt: entry.excerpt.clone(),
-        retries: entry.tries.saturating_sub(1),
-        paths: entry.paths.clone(),
     }
 }
 

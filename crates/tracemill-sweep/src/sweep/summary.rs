@@ -43,6 +43,8 @@ impl Row {
                 quality.error_rate.filter(|&rate| rate > 0.0).map(|rate| format!("{:.1}% errors", rate * 100.0)),
             );
         }
+        let is_unstored = entry.state == State::Succeeded && !entry.is_eval && point.is_none();
+        notes.extend(is_unstored.then(|| "not in the store".to_owned()));
         notes.extend(evals.iter().filter_map(|row| {
             let score = ["score", "em_flexible"].iter().find_map(|name| row.get(*name)?.as_f64())?;
             Some(format!("{} {score:.3}", row.get("task")?.as_str()?))

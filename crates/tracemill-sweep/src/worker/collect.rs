@@ -6,14 +6,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::attempt::Attempt;
-use crate::files;
+use crate::files::{self, name};
 use crate::job::{Measure, Point};
 
 const DEPTH_MAX: usize = 8;
-
-pub(super) fn name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
-}
 
 /// InferenceX's scripts write `STEM.json`, or `STEM_…json` for several concurrencies, into the workspace.
 pub(super) fn take_from_workspace(workspace: &Path, stem: &str, to: &Path) -> io::Result<()> {
@@ -30,9 +26,9 @@ pub(super) fn take_from_workspace(workspace: &Path, stem: &str, to: &Path) -> io
 /// Puts them where tracemill's own client would have. Returns whether there were any.
 pub(super) fn point(attempt: &Attempt, point: &Point, results: &Path) -> io::Result<bool> {
     let (folder, level) = (attempt.files_of(point), point.concurrency);
-    let is_of_level = |path: &PathBuf| {
-        let inner = path.strip_prefix(results).unwrap_or(path).to_string_lossy().replace("conc_", "conc");
-        attempt.job.points.len() == 1 || inner.split(['/', '_', '.']).any(|part| part == format!("conc{level}"))
+    let is_of_level = |path: &PathBuf| match concurrency_in(path.strip_prefix(results).unwrap_or(path)) {
+        Some(named) => named == level,
+        None => attempt.job.points.len() == 1,
     };
     let mut all = files::files_under(results, DEPTH_MAX);
     let found: Vec<(PathBuf, PathBuf)> = match point.measure {
@@ -59,4 +55,10 @@ pub(super) fn point(attempt: &Attempt, point: &Point, results: &Path) -> io::Res
     let beside = beside.map(|(from, to)| (results.join(from), folder.join(to)));
     found.iter().chain(&beside).try_for_each(|(from, to)| files::link_tree(from, to))?;
     Ok(!found.is_empty())
+}
+
+/// The last `conc_N` or `concN` in a path.
+fn concurrency_in(path: &Path) -> Option<u32> {
+    let text = path.to_string_lossy().replace("conc_", "conc");
+    text.rsplit(['/', '_', '.']).find_map(|part| part.strip_prefix("conc")?.parse().ok())
 }

@@ -1,5 +1,6 @@
 //! What every part of a worker needs: its try, its commands, and the reasons to stop.
 
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,10 +8,12 @@ use std::time::{Duration, Instant};
 
 use tracemill_catalog::Engine;
 
-use super::process::Process;
 use crate::attempt::{Attempt, Outcome};
 use crate::failure::{Cause, Failure};
-use crate::job::Point;
+use crate::files;
+use crate::job::{Job, Point};
+use crate::process::Process;
+use crate::source::{Source, Use, Versions};
 use crate::word::{self, Slot, Word};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -31,12 +34,35 @@ impl<E: Into<Failure>> From<E> for Halt {
 
 pub(super) struct Context<'a> {
     pub(super) attempt: &'a Attempt,
-    pub(super) slots: Vec<(Slot, String)>,
-    pub(super) signalled: &'a AtomicBool,
-    pub(super) started: Instant,
+    slots: Vec<(Slot, String)>,
+    signalled: &'a AtomicBool,
+    started: Instant,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    pub(super) fn new(attempt: &'a Attempt, signalled: &'a AtomicBool) -> Self {
+        Self { attempt, slots: attempt.job.slots(), signalled, started: Instant::now() }
+    }
+
+    /// Finds a free port for the server. With that, the job's variables are known, and are written to their file.
+    pub(super) fn choose_address(&mut self, host: &str) -> Result<SocketAddr, Failure> {
+        let address = (host, 0).to_socket_addrs()?.find(SocketAddr::is_ipv4);
+        let address =
+            address.ok_or_else(|| Failure::new(Cause::CannotStart, format!("the node {host} has no IPv4 address")))?;
+        let address = TcpListener::bind(address)?.local_addr()?;
+        self.set(Slot::Host, address.ip());
+        self.set(Slot::Port, address.port());
+        // The file's format cannot hold a line break.
+        let variables = self.variables().into_iter().filter(|(_, value)| !value.contains(['\n', '\r']));
+        let lines: String = variables.map(|(name, value)| format!("{name}={value}\n")).collect();
+        files::write_private(&self.attempt.folder.join(Job::VARIABLES_FILE), lines.as_bytes())?;
+        Ok(address)
+    }
+
+    pub(super) fn variables(&self) -> Vec<(String, String)> {
+        self.attempt.job.variables.iter().map(|(name, value)| (name.clone(), self.text(value))).collect()
+    }
+
     pub(super) fn set(&mut self, slot: Slot, value: impl ToString) {
         self.slots.retain(|(other, _)| *other != slot);
         self.slots.push((slot, value.to_string()));
@@ -51,18 +77,15 @@ impl Context<'_> {
         let mut command = Command::new(words.first().map(|word| self.text(word)).unwrap_or_default());
         command.args(words.iter().skip(1).map(|word| self.text(word))).current_dir(&self.attempt.job.workspace);
         // An acceptance length that is left over in the user's shell must not reach an eval.
-        for (name, _) in [Engine::Sglang, Engine::TensorRt].into_iter().flat_map(|engine| engine.variables(None)) {
-            command.env_remove(name);
-        }
-        command.envs(self.attempt.job.variables.iter().map(|(name, value)| (name, self.text(value))));
+        Engine::forcing_variables().for_each(|name| _ = command.env_remove(name));
+        command.envs(self.variables());
         command
     }
 
     pub(super) fn start(&self, command: Command, stdout: &Path, stderr: &Path) -> Result<Process, Failure> {
         let program = command.get_program().to_string_lossy().into_owned();
         Process::start(command, stdout, stderr).map_err(|error| {
-            let hint =
-                crate::eval::install_hint(&program).unwrap_or("install it, or correct its name in tracemill.toml");
+            let hint = "install it, or correct its name in tracemill.toml";
             Failure::new(Cause::CannotStart, format!("cannot run {}: {error}; {hint}", word::quote(&program)))
         })
     }
@@ -104,7 +127,17 @@ impl Context<'_> {
         if self.is_stopped() { Err(Halt::Stopped) } else { Ok(failure) }
     }
 
-    pub(super) fn record(&self, point: &Point, result: Result<(), Failure>) -> std::io::Result<()> {
-        self.attempt.record(point, &result.map_or_else(Outcome::Failed, |()| Outcome::Succeeded))
+    pub(super) fn fail_the_rest(&self, failure: &Failure) -> std::io::Result<()> {
+        let mut rest = self.attempt.job.points.iter().filter(|point| self.attempt.outcome(point).is_none());
+        rest.try_for_each(|point| self.record(point, Err(failure.clone())))
     }
+
+    pub(super) fn record(&self, point: &Point, result: Result<(), Failure>) -> std::io::Result<()> {
+        self.attempt.record(point, &result.map_or_else(Outcome::Failed, |()| Outcome::Succeeded(versions(point))))
+    }
+}
+
+fn versions(point: &Point) -> Versions {
+    let version = |source: &Source| Some((source.name().to_owned(), source.version(Use::Last)?));
+    point.sources.iter().filter_map(version).collect()
 }

@@ -1,84 +1,24 @@
-//! Jobs in which a script or a recipe starts the server and runs the load too.
+//! The results of a job in which a script or a recipe has started the server and run the load too.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
-
-use serde_json::Value;
 
 use super::context::{Context, Halt};
-use super::process::Guard;
 use super::{collect, conclude};
-use crate::executor::Status;
-use crate::executor::slurm::Watch;
 use crate::failure::{Cause, Failure};
 use crate::files;
 use crate::job::{Job, Measure};
-use crate::word::Word;
 
-const SUBMISSION_TIME_MAX: Duration = Duration::from_secs(600);
-const CANCELLATION_TIME_MAX: Duration = Duration::from_secs(120);
-const PAUSE: Duration = Duration::from_millis(50);
-
-pub(super) fn script(context: &Context, command: &[Word]) -> Result<(), Halt> {
-    prepare(context)?;
-    let log = context.attempt.server_log();
-    let status = context.wait(context.start(context.command(command), &log, &log)?, || Ok(()))?;
-    let failure = Failure::new(Cause::LoadFailed, format!("the script ended with {status}"));
-    finish(context, (!status.success()).then_some(failure))
-}
-
-pub(super) fn srtctl(context: &Context, command: &[Word]) -> Result<(), Halt> {
-    prepare(context)?;
-    let (id, outputs) = submit(context, command)?;
-    let _guard = Guard::new(r#"scancel "$1""#, &id.to_string())?;
-    let (mut watch, mut halted) = (Watch::new(id), None::<(Halt, Instant)>);
-    let failure = loop {
-        if let Status::Ended(failure) = watch.poll() {
-            break failure;
-        }
-        match &halted {
-            Some((_, since)) if since.elapsed() > CANCELLATION_TIME_MAX => break None,
-            Some(_) => std::thread::sleep(PAUSE),
-            None => halted = context.tick().err().inspect(|_| watch.cancel()).map(|halt| (halt, Instant::now())),
-        }
-    };
-    files::link_tree(&outputs.join("logs"), &results(context))?;
-    halted.map_or_else(|| finish(context, failure), |(halt, _)| Err(halt))
-}
-
-/// The job's id and folder. A submission is not interrupted, since that could lose the id.
-fn submit(context: &Context, command: &[Word]) -> Result<(u64, PathBuf), Halt> {
-    let attempt = context.attempt;
-    files::write_durable(
-        &attempt.folder.join(Job::RECIPE_FILE),
-        attempt.job.recipe_file().unwrap_or_default().as_bytes(),
-    )?;
-    let (answers, started) = (attempt.folder.join("srtctl.jsonl"), Instant::now());
-    let mut process = context.start(context.command(command), &answers, &attempt.server_log())?;
-    while process.status().is_none() && started.elapsed() < SUBMISSION_TIME_MAX {
-        std::thread::sleep(PAUSE);
-    }
-    let printed = files::tail(&answers, 1 << 20);
-    let answer: Value = printed.lines().rev().find_map(|line| serde_json::from_str(line).ok()).unwrap_or_default();
-    let id = answer["slurm_job_id"].as_str().and_then(|id| id.trim().parse().ok());
-    let Some((id, outputs)) = id.zip(answer["output_dir"].as_str()) else {
-        let reason = format!("srtctl submitted no job: {}", answer["error"].as_str().unwrap_or("it gave no reason"));
-        return Err(Failure::new(Cause::JobDied, reason).explained_by(&[attempt.server_log()]).into());
-    };
-    Ok((id, attempt.job.workspace.join(outputs)))
-}
-
-fn results(context: &Context) -> PathBuf {
-    context.attempt.folder.join("results")
+pub(super) fn results(context: &Context) -> PathBuf {
+    context.attempt.folder.join(Job::RESULTS_FOLDER)
 }
 
 /// A result of an earlier run under the same name must not pass for this one's.
-fn prepare(context: &Context) -> std::io::Result<()> {
+pub(super) fn prepare(context: &Context) -> std::io::Result<()> {
     fs_err::create_dir_all(results(context))?;
-    take_from_workspace(context, context.attempt.folder.join("earlier"))
+    take_from_catalog(context, context.attempt.folder.join("earlier"))
 }
 
-fn take_from_workspace(context: &Context, to: PathBuf) -> std::io::Result<()> {
+fn take_from_catalog(context: &Context, to: PathBuf) -> std::io::Result<()> {
     let job = &context.attempt.job;
     // An eval has the name of its throughput job, which may be running.
     let is_eval = job.points.iter().any(|point| matches!(point.measure, Measure::Eval { .. }));
@@ -88,29 +28,39 @@ fn take_from_workspace(context: &Context, to: PathBuf) -> std::io::Result<()> {
     }
 }
 
-fn finish(context: &Context, failure: Option<Failure>) -> Result<(), Halt> {
+/// The one that explains most comes first.
+fn logs(context: &Context) -> Vec<PathBuf> {
+    let is_log = |path: &PathBuf| [".log", ".out"].iter().any(|ending| files::name(path).ends_with(ending));
+    let (orchestrators, others): (Vec<_>, Vec<_>) =
+        files::files_under(&results(context), 1).filter(is_log).partition(|log| files::name(log).starts_with("sweep_"));
+    [orchestrators, vec![context.attempt.server_log()], others].concat()
+}
+
+/// However the job has ended, the concurrencies that it measured to their end count.
+pub(super) fn finish(context: &Context, end: Result<(), Halt>, slurm_job: Option<u64>) -> Result<(), Halt> {
     let (attempt, results) = (context.attempt, results(context));
-    take_from_workspace(context, results.clone())?;
-    let is_log = |path: &PathBuf| [".log", ".out"].iter().any(|ending| collect::name(path).ends_with(ending));
-    let mut logs: Vec<PathBuf> = files::files_under(&results, 1).filter(is_log).collect();
-    logs.sort_by_key(|log| !collect::name(log).starts_with("sweep_"));
-    logs.insert(
-        if logs.first().is_some_and(|log| collect::name(log).starts_with("sweep_")) { 1 } else { 0 },
-        attempt.server_log(),
-    );
-    let failure = failure.map(|failure| context.confirm(failure.explained_by(&logs))).transpose()?;
+    take_from_catalog(context, results.clone())?;
+    let logs = logs(context);
+    let end = match end {
+        Err(Halt::Failed(failure)) => {
+            Err(context.confirm(failure.explained_by(&logs)).map_or(Halt::Stopped, Halt::Failed))
+        }
+        other => other,
+    };
+    // With one concurrency, the job's own verdict can only be about that.
+    let is_rejected = attempt.job.points.len() == 1
+        && matches!(&end, Err(Halt::Failed(failure)) if failure.cause.is_symptom() || failure.cause == Cause::OutOfMemory);
     for point in &attempt.job.points {
-        let result = match (collect::point(attempt, point, &results)?, &failure) {
-            // A job that failed at its last concurrency has still measured the others.
-            (true, Some(failure)) if attempt.job.points.len() == 1 => Err(failure.clone()),
-            (true, _) => conclude::point(context, point)?,
-            (false, Some(failure)) => Err(failure.clone()),
-            (false, None) => {
-                let reason = format!("the job ended without a result for concurrency {}", point.concurrency);
-                Err(Failure::new(Cause::NoResult, reason).explained_by(&logs))
-            }
+        let result = if collect::point(attempt, point, &results)? && !is_rejected {
+            conclude::point(context, point, slurm_job.map(|id| id.to_string()))
+        } else {
+            let reason = format!("the job ended without a result for concurrency {}", point.concurrency);
+            Err(Failure::new(Cause::NoResult, reason).explained_by(&logs))
         };
-        context.record(point, result)?;
+        // The job's end explains the others. An interrupted load has requests that did not succeed, too.
+        if end.is_ok() || result.as_ref().err().is_none_or(|failure| failure.cause == Cause::BelowThreshold) {
+            context.record(point, result)?;
+        }
     }
-    Ok(())
+    end
 }

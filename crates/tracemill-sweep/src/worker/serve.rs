@@ -1,21 +1,21 @@
 //! Jobs in which tracemill runs the load: on a server that it starts, or on one that is up.
 
 use std::hash::{BuildHasher, RandomState};
-use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::context::{Context, Halt};
-use super::process::Process;
 use super::{conclude, power};
+use crate::attempt::Outcome;
+use crate::eval::{Exam, Sitting};
 use crate::executor::slurm;
 use crate::failure::{Cause, Failure};
 use crate::files;
-use crate::job::{Measure, Point};
-use crate::probe::Probe;
+use crate::job::{self, Measure, Point};
+use crate::probe::{self, Probe};
+use crate::process::Process;
 use crate::word::{Slot, Word};
 
-/// SGLang generates a token for each health check.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Gauges lag behind, so one reading of 0 proves little.
 const IDLE_READINGS: u32 = 3;
 const IDLE_PAUSE: Duration = Duration::from_millis(300);
@@ -31,16 +31,21 @@ struct Server {
 }
 
 pub(super) fn running(context: &mut Context, url: &str) -> Result<(), Halt> {
-    let probe = Probe::new(url, std::env::var("TRACEMILL_API_KEY").ok(), PROBE_TIMEOUT).map_err(cannot_start)?;
+    context.tick()?;
+    let probe = Probe::new(url, std::env::var("TRACEMILL_API_KEY").ok(), probe::TIMEOUT).map_err(cannot_start)?;
     measure_all(context, Server { probe, process: None, is_used: true })
 }
 
 pub(super) fn own(context: &mut Context, command: &[Word], health: &str) -> Result<(), Halt> {
-    let address = free_address(context)?;
-    context.set(Slot::Host, address.ip());
-    context.set(Slot::Port, address.port());
+    context.tick()?;
+    let address = context.choose_address(&host(context)?)?;
+    for point in &context.attempt.job.points {
+        if let Measure::Eval { exam, .. } = &point.measure {
+            sitting(context, exam, &context.attempt.files_of(point)).check()?;
+        }
+    }
     let (log, seconds) = (context.attempt.server_log(), context.attempt.job.limits.ready_seconds);
-    let probe = Probe::new(&address.to_string(), None, PROBE_TIMEOUT).map_err(cannot_start)?;
+    let probe = Probe::new(&address.to_string(), None, probe::TIMEOUT).map_err(cannot_start)?;
     let process = context.start(context.command(command), &log, &log)?;
     let (mut server, started) = (Server { probe, process: Some(process), is_used: false }, Instant::now());
     while server.probe.get(health).is_none() {
@@ -58,32 +63,35 @@ fn cannot_start(reason: String) -> Failure {
 }
 
 /// On loopback, unless the client or other workers are on other nodes.
-fn free_address(context: &Context) -> Result<SocketAddr, Failure> {
+fn host(context: &Context) -> Result<String, Failure> {
     let allocation = context.attempt.job.allocation.as_ref();
     let is_spread = allocation.is_some_and(|allocation| allocation.has_client_node || allocation.nodes > 1);
-    let host = if is_spread { slurm::own_address().map_err(cannot_start)? } else { "127.0.0.1".to_owned() };
-    let address = (&*host, 0).to_socket_addrs()?.find(SocketAddr::is_ipv4);
-    let address = address.ok_or_else(|| cannot_start(format!("the node {host} has no IPv4 address")))?;
-    Ok(TcpListener::bind(address)?.local_addr()?)
+    if is_spread { slurm::own_address().map_err(cannot_start) } else { Ok("127.0.0.1".to_owned()) }
+}
+
+fn sitting<'a>(context: &'a Context, exam: &'a Exam, folder: &'a Path) -> Sitting<'a> {
+    Sitting { exam, workspace: &context.attempt.job.workspace, folder, variables: context.variables() }
 }
 
 fn measure_all(context: &mut Context, mut server: Server) -> Result<(), Halt> {
     let attempt = context.attempt;
-    for point in &attempt.job.points {
+    let is_own = server.process.is_some();
+    // A point that has not been tried on a server that is lost deserves a new one.
+    let defer = |points: &[Point]| {
+        points.iter().filter(|_| is_own).try_for_each(|point| attempt.record(point, &Outcome::NotReached))
+    };
+    for (index, point) in attempt.job.points.iter().enumerate() {
         // InferenceX's seed gives its lengths. On a used server it would also repeat prompts that are cached.
         let seed = if server.is_used { RandomState::new().hash_one(&point.name) as u32 } else { 0 };
         context.set(Slot::Seed, seed);
-        server.await_idle(context)?;
-        server.is_used = true;
-        let result = match server.measure(context, point)? {
-            Ok(()) => conclude::point(context, point)?,
-            Err(failure) => {
-                let failure = context.confirm(failure)?;
-                server.check(context)?;
-                Err(failure)
-            }
+        let (untried, ended) = match server.await_idle(context) {
+            Ok(()) => (index + 1, server.run(context, point)),
+            lost => (index, lost),
         };
-        context.record(point, result)?;
+        if let Err(Halt::Failed(_)) = ended {
+            defer(&attempt.job.points[untried..])?;
+        }
+        ended?;
     }
     Ok(())
 }
@@ -107,8 +115,11 @@ impl Server {
 
     fn await_idle(&mut self, context: &Context) -> Result<(), Halt> {
         let (seconds, started, mut readings) = (context.attempt.job.limits.idle_seconds, Instant::now(), 0);
+        let mut known = None;
         while self.is_used && seconds > 0 && readings < IDLE_READINGS {
-            match self.probe.load().filter(|&load| load > 0.0) {
+            // A server that is too busy to tell its load again is not idle.
+            known = self.probe.load().or(known);
+            match known.filter(|&load| load > 0.0) {
                 None => readings += 1,
                 Some(load) if started.elapsed().as_secs() >= seconds.into() => {
                     let reason = format!("the server still has {load} requests after {seconds} s; see `idle-seconds`");
@@ -121,11 +132,37 @@ impl Server {
         Ok(())
     }
 
+    /// An error ends the job. A failure of the point alone is recorded.
+    fn run(&mut self, context: &Context, point: &Point) -> Result<(), Halt> {
+        self.is_used = true;
+        fs_err::create_dir_all(context.attempt.files_of(point))?;
+        let measured = match &point.measure {
+            Measure::Eval { exam, .. } => self.examine(context, point, exam)?,
+            _ => self.measure(context, point)?,
+        };
+        let result = match measured.and_then(|()| conclude::point(context, point, None)) {
+            Err(failure) if failure.cause != Cause::BelowThreshold => {
+                let failure = context.confirm(failure)?;
+                self.check(context)?;
+                Err(failure)
+            }
+            verdict => verdict,
+        };
+        Ok(context.record(point, result)?)
+    }
+
+    fn examine(&mut self, context: &Context, point: &Point, exam: &Exam) -> Result<Result<(), Failure>, Halt> {
+        let folder = context.attempt.files_of(point);
+        let log = folder.join("client.log");
+        let mut run = |command| context.wait(context.start(command, &log, &log)?, || self.check(context));
+        let sat = sitting(context, exam, &folder).sit(&context.text(&job::open_url()), &mut run)?;
+        Ok(sat.map_err(|failure| failure.explained_by(&[log])))
+    }
+
     /// The outer error ends the job, and the inner one only the point.
     fn measure(&mut self, context: &Context, point: &Point) -> Result<Result<(), Failure>, Halt> {
         let (job, folder) = (&context.attempt.job, context.attempt.files_of(point));
-        fs_err::create_dir_all(&folder)?;
-        let is_sampled = job.sampled_gpus > 0 && !matches!(point.measure, Measure::Eval { .. });
+        let is_sampled = job.sampled_gpus > 0;
         let variable =
             |name: &str| job.variables.get(name).map(|word| context.text(word)).or_else(|| std::env::var(name).ok());
         let sampler =

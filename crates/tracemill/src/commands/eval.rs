@@ -7,6 +7,7 @@ use serde_json::json;
 use tracemill_sweep::eval::{self, Exam, Run, Score};
 
 use crate::exit::{Failure, Outcome};
+use crate::signals::Interrupt;
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -21,10 +22,10 @@ pub(crate) struct Args {
     /// Sent as a bearer token
     #[arg(long, env = "TRACEMILL_API_KEY", hide_env_values = true, allow_hyphen_values = true, value_name = "KEY")]
     api_key: Option<String>,
-    /// gsm8k, gpqa, another task of lm-eval, or a task file
+    /// gsm8k, gpqa, swebench, another task of lm-eval, or a task file
     #[arg(long, default_value = eval::TASK)]
     task: String,
-    /// Requests at a time
+    /// Requests, or agents, at a time
     #[arg(long, default_value_t = 16, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     concurrency: u32,
     /// The server's context length
@@ -39,15 +40,22 @@ pub(crate) struct Args {
     /// A new folder for the results [default: evals/TIME]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
-    /// lm-eval's executable
-    #[arg(long, default_value = eval::PROGRAM, value_name = "PATH")]
-    program: String,
+    /// The tool's executable [default: lm_eval, or mini-extra for SWE-bench]
+    #[arg(long, value_name = "PATH")]
+    program: Option<String>,
     /// Print the scores as JSON
     #[arg(long)]
     json: bool,
-    /// More arguments for lm-eval
+    /// More arguments for the tool
     #[arg(last = true, value_name = "ARGS")]
     args: Vec<String>,
+
+    /// The Python that has the harness [default: python3]
+    #[arg(long, value_name = "PATH", help_heading = "SWE-bench")]
+    python: Option<String>,
+    /// One more argument for the harness, such as --modal=true; may be repeated
+    #[arg(long, allow_hyphen_values = true, value_name = "ARG", help_heading = "SWE-bench")]
+    scoring_arg: Vec<String>,
 
     /// The model's short name, such as dsr1
     #[arg(long, default_value = "unknown", value_name = "NAME", help_heading = "Labels for the store")]
@@ -78,7 +86,6 @@ pub(crate) fn run(args: Args) -> Outcome {
         ("precision", json!(args.precision)),
         ("conc", json!(args.concurrency)),
     ];
-    let limit = args.limit.into_iter().flat_map(|limit| ["--limit".to_owned(), limit.to_string()]);
     let run = Run {
         exam: Exam {
             program: args.program,
@@ -86,7 +93,10 @@ pub(crate) fn run(args: Args) -> Outcome {
             task: args.task,
             concurrency: args.concurrency,
             context_tokens: args.max_model_len,
-            args: limit.chain(args.args).collect(),
+            limit: args.limit,
+            args: args.args,
+            python: args.python,
+            scoring_args: args.scoring_arg,
         },
         url: args.url,
         api_key: args.api_key,
@@ -95,7 +105,12 @@ pub(crate) fn run(args: Args) -> Outcome {
         threshold: args.threshold,
     };
     let of_run = |failure: tracemill_sweep::Failure| Failure::of_run(anyhow!(failure.reason));
-    let scores = run.scores()?.map_err(of_run)?;
+    let interrupt = Interrupt::listen().map_err(Failure::of_run)?;
+    let scores = run.scores(&interrupt.is_requested)?;
+    if let Some(code) = interrupt.exit_code() {
+        return Ok(code);
+    }
+    let scores = scores.map_err(of_run)?;
     terminal::note(&format!("the results are in {}", folder.display()));
     let printed = if args.json { terminal::print_json(&scores) } else { terminal::print(&table(&scores)) };
     eval::gate(&scores).map_err(of_run)?;
@@ -107,7 +122,7 @@ fn table(scores: &[Score]) -> String {
     let rows = scores.iter().map(|score| {
         vec![
             score.task.clone(),
-            score.name.to_owned(),
+            score.name.clone(),
             if score.passed { "passed" } else { "failed" }.to_owned(),
             format!("{:.4}", score.value),
             score.standard_error.map_or_else(|| "-".to_owned(), |error| format!("{error:.4}")),

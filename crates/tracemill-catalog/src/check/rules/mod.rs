@@ -93,6 +93,7 @@ pub const RULES: &[Rule] = &[
     error("launcher-missing", Tree(scripts::missing_launchers), "A node has no launcher"),
     error("script-missing", Tree(scripts::missing_scripts), "An item has no script"),
     error("script-chat-template", Tree(scripts::without_chat_template), "An MTP script benchmarks without the chat template"),
+    error("sweep-settings", Tree(scripts::sweep_settings), "A sweep cannot use what tracemill.toml says under [sweep]"),
 
     error("changelog-format", Tree(changelog::format), "The changelog breaks a byte rule"),
     error("changelog-append", Change(changelog::not_appended), "A change does more than append, or correct links"),

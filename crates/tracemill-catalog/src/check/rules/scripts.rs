@@ -81,3 +81,7 @@ pub(super) fn without_chat_template(scope: &Scope) -> Vec<Fault> {
     });
     faults.collect()
 }
+
+pub(super) fn sweep_settings(scope: &Scope) -> Vec<Fault> {
+    scope.proposal.sweep_faults.map(|find| find(scope.catalog)).unwrap_or_default()
+}

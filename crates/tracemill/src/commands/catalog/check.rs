@@ -53,7 +53,8 @@ pub(super) fn run(args: Args) -> Outcome {
     let body =
         args.body_file.map(|path| fs_err::read(&path).map(|bytes| (path.display().to_string(), bytes))).transpose()?;
     let catalog = Catalog::open(&args.location.location())?;
-    let report = catalog.check(&Proposal { base_ref: args.base_ref, pr: args.pr, title: args.title, body })?;
+    let Args { base_ref, pr, title, .. } = args;
+    let report = catalog.check(&Proposal { base_ref, pr, title, body, sweep_faults: Some(tracemill_sweep::faults) })?;
     let printed = match format {
         Format::Json => terminal::print_json(&report.to_json()),
         _ if report.findings.is_empty() => Ok(()),

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::anyhow;
 use clap::{Args as _, FromArgMatches};
-use tracemill_sweep::{Hook, Ledger, Plan, Settings};
+use tracemill_sweep::{Entry, Hook, Ledger, Plan, Settings, State};
 
 use self::curve::CurveFlags;
 use self::run::RunFlags;
@@ -47,6 +47,11 @@ enum Command {
         /// The sweep's folder [default: the newest in sweeps/]
         dir: Option<PathBuf>,
     },
+    /// Stop the jobs of a sweep whose process was killed
+    Stop {
+        /// The sweep's folder [default: the newest in sweeps/]
+        dir: Option<PathBuf>,
+    },
     /// Replay on srtctl's server, as a recipe's benchmark.command
     Point {
         /// Flags of `profile`
@@ -61,6 +66,9 @@ pub(crate) fn run(args: Args) -> Outcome {
     let Some(command) = args.command else {
         let (own, client_args) = curve::split(std::env::args_os().skip(2), &parser());
         let args = Args::from_arg_matches(&parser().try_get_matches_from(own).unwrap_or_else(|error| error.exit()))?;
+        if args.run.executor.is_some() || args.run.agentx_fast {
+            return Err(anyhow!("--executor and --agentx-fast are for a catalog; leave them out with --url").into());
+        }
         let api_key = args.curve.api_key.clone();
         return run::run(args.curve.plan(client_args)?, &Settings::default(), Path::new(""), args.run, api_key);
     };
@@ -72,6 +80,7 @@ pub(crate) fn run(args: Args) -> Outcome {
             let Selected { catalog, folder, planned } = selection::select(*flags)?;
             let mut settings = Settings::of(&catalog)?;
             settings.executor = args.run.executor.unwrap_or(settings.executor);
+            settings.agentx_fast = args.run.agentx_fast;
             let change = if let Planned::Change(change) = &planned { Some(change.metadata()) } else { None };
             run::run(
                 Plan::of_catalog(&catalog, planned.points(), change, &settings)?,
@@ -82,8 +91,18 @@ pub(crate) fn run(args: Args) -> Outcome {
             )
         }
         Command::Status { dir } => {
-            let folder = dir.or(args.run.output).map_or_else(|| run::newest(Path::new("")), Ok)?;
-            show::status(&Ledger::read(&folder)?, args.run.json)
+            let folder = run::named_or_newest(dir.or(args.run.output))?;
+            let ledger = Ledger::read(&folder)?;
+            let is_open = |entry: &Entry| matches!(entry.state, State::Pending | State::Running);
+            if ledger.points.iter().any(is_open) && !tracemill_sweep::is_followed(&folder) {
+                terminal::warn(
+                    "no process runs this sweep; continue it with --resume, or end its jobs with `sweep stop`",
+                );
+            }
+            show::status(&ledger, args.run.json)
+        }
+        Command::Stop { dir } => {
+            show::status(&tracemill_sweep::stop(&run::named_or_newest(dir.or(args.run.output))?)?, args.run.json)
         }
         Command::Point { flags } => point(&flags),
         Command::Worker { dir } => {

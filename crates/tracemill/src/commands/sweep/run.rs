@@ -27,6 +27,12 @@ pub(super) struct RunFlags {
     /// Continue a sweep: reattach to its jobs, and run what has not succeeded
     #[arg(long, global = true)]
     resume: bool,
+    /// Drop the points of the resumed sweep that are no longer selected
+    #[arg(long, global = true)]
+    prune: bool,
+    /// Replay for 20 minutes after a short warmup; the results are unofficial
+    #[arg(long, global = true)]
+    pub(super) agentx_fast: bool,
     /// Where a catalog's jobs run [default: local]
     #[arg(long, global = true, value_name = "NAME")]
     #[arg(value_parser = PossibleValuesParser::new(["local", "slurm"]).map(executor))]
@@ -52,6 +58,9 @@ pub(super) struct RunFlags {
     /// Keep the results out of the latest curves until they are promoted
     #[arg(long, global = true)]
     unofficial: bool,
+    /// Publish the results if every point succeeds, even if the sweep began as unofficial
+    #[arg(long, global = true, conflicts_with_all = ["unofficial", "no_ingest", "agentx_fast"])]
+    promote: bool,
     /// Print JSON in place of text
     #[arg(long, global = true)]
     pub(super) json: bool,
@@ -66,6 +75,9 @@ pub(super) fn run(plan: Plan, settings: &Settings, base: &Path, flags: RunFlags,
     plan.warnings.iter().for_each(|warning| terminal::warn(warning));
     if plan.is_empty() {
         return Err(anyhow!("no point is selected").into());
+    }
+    if flags.prune && !flags.resume {
+        return Err(anyhow!("--prune is for a sweep that is continued; add --resume").into());
     }
     if flags.dry_run {
         return show::dry_run(&plan, flags.json);
@@ -86,9 +98,17 @@ pub(super) fn run(plan: Plan, settings: &Settings, base: &Path, flags: RunFlags,
         retries: flags.retries.unwrap_or(settings.retries()),
         canary: flags.canary,
         fail_fast: flags.fail_fast,
-        unofficial: flags.unofficial,
+        unofficial: flags.unofficial || flags.agentx_fast,
         api_key,
     };
+    if options.jobs > 1 && plan.shares_local_gpus() {
+        terminal::warn(
+            "jobs that run here at the same time disturb each other, unless their launchers give each its own GPUs",
+        );
+    }
+    if flags.prune {
+        tracemill_sweep::prune(&folder, &plan)?.iter().for_each(|name| terminal::note(&format!("dropped {name}")));
+    }
     let interrupt = Interrupt::listen().map_err(Failure::of_run)?;
     let sweep = Sweep::open(plan, options)?;
     if flags.canary && !sweep.has_canary() {
@@ -97,49 +117,65 @@ pub(super) fn run(plan: Plan, settings: &Settings, base: &Path, flags: RunFlags,
     terminal::note(&format!("sweep in {}", folder.display()));
     let results = sweep.run(&interrupt.is_requested, &mut show::change).map_err(Failure::of_run)?;
 
-    let rows = store(&results, db.as_deref()).and_then(|store| Ok(results.summarise(&store)?));
+    let is_complete = results.ledger.missing().next().is_none();
+    let (store, stored) = match db.map(|db| store(&results, &db, flags.promote && is_complete)).transpose() {
+        Ok(store) => (store.flatten(), Ok(())),
+        Err(error) => (None, Err(error.context(format!("the results are only in {}", folder.display())))),
+    };
+    let store = store.map_or_else(|| in_memory(&results), Ok);
+    let rows = store.and_then(|store| Ok(results.summarise(&store)?));
     // The files hold the same, so a closed pipe must not hide how the sweep ended.
     let _ = rows.as_ref().map(|rows| show::rows(rows, flags.json));
     show::missing(results.ledger.missing(), "error");
-    rows.map_err(Failure::of_run)?;
-    let is_complete = results.ledger.missing().next().is_none();
+    stored.and(rows).map_err(Failure::of_run)?;
     let next = if is_complete { "" } else { "; the same command with --resume continues" };
     terminal::note(&format!("{}; see {}{next}", results.ledger.tally(), folder.join(Results::SUMMARY_FILE).display()));
     Ok(interrupt.exit_code().unwrap_or(ExitCode::from(u8::from(!is_complete))))
 }
 
-/// A store that holds the sweep: the one in the file, or else one in memory.
-fn store(results: &Results, db: Option<&Path>) -> anyhow::Result<Store> {
-    let warn_of_skipped = |ingested: &Ingested| {
-        ingested
-            .skipped
-            .iter()
-            .for_each(|row| terminal::warn(&format!("the store skips {}: {}", row.place, row.reason)));
-    };
-    if let Some(db) = db {
-        let mut store = Store::create(db)?;
-        let (ingested, is_stored) = results.ingest(&mut store)?;
-        let hidden: usize = ingested.hidden.iter().map(|curve| curve.points.len()).sum();
-        if is_stored {
-            warn_of_skipped(&ingested);
-            terminal::note(&format!("stored in {} as {}", db.display(), results.ledger.id));
-            if hidden > 0 {
-                terminal::warn(&format!(
-                    "it hides {hidden} published points; `tracemill results promote --undo` brings them back"
-                ));
-            }
-            return Ok(store);
-        }
+/// The store, unless it has not taken the sweep.
+fn store(results: &Results, db: &Path, is_promoted: bool) -> anyhow::Result<Option<Store>> {
+    let (mut store, id) = (Store::create(db)?, &results.ledger.id);
+    let (mut ingested, is_stored) = results.ingest(&mut store)?;
+    if is_promoted {
+        ingested.hidden.extend(store.set_official(id, true, None, |_| true)?.hidden);
+    }
+    let hidden: usize = ingested.hidden.iter().map(|curve| curve.points.len()).sum();
+    if !is_stored {
         terminal::warn(&format!(
             "nothing is stored: the sweep is incomplete, and would hide {hidden} published points"
         ));
+        return Ok(None);
     }
+    warn_of_skipped(&ingested);
+    terminal::note(&format!("stored in {} as {id}", db.display()));
+    if hidden > 0 {
+        terminal::warn(&format!(
+            "it hides {hidden} published points; `tracemill results promote --undo` brings them back"
+        ));
+    }
+    Ok(Some(store))
+}
+
+/// For the summary, which must name what is missing even if there are no figures.
+fn in_memory(results: &Results) -> anyhow::Result<Store> {
     let mut store = Store::in_memory()?;
-    warn_of_skipped(&results.ingest(&mut store)?.0);
+    match results.ingest(&mut store) {
+        Ok((ingested, _)) => warn_of_skipped(&ingested),
+        Err(error) => terminal::warn(&format!("the summary has no figures: {error}")),
+    }
     Ok(store)
 }
 
-pub(super) fn newest(base: &Path) -> anyhow::Result<PathBuf> {
+fn warn_of_skipped(ingested: &Ingested) {
+    ingested.skipped.iter().for_each(|row| terminal::warn(&format!("the store skips {}: {}", row.place, row.reason)));
+}
+
+pub(super) fn named_or_newest(folder: Option<PathBuf>) -> anyhow::Result<PathBuf> {
+    folder.map_or_else(|| newest(Path::new("")), Ok)
+}
+
+fn newest(base: &Path) -> anyhow::Result<PathBuf> {
     let sweeps = base.join(SWEEPS);
     let folders = std::fs::read_dir(&sweeps).into_iter().flatten().flatten().map(|entry| entry.path());
     let started = folders

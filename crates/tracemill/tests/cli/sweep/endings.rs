@@ -1,8 +1,9 @@
 //! Every point ends in one recorded state, whatever is killed.
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
-use super::rig::{LAUNCHER, MASTER, Rig, entry, finish, fixed, signal, wait_for};
+use super::rig::{LAUNCHER, Rig, entry, finish, fixed, item, multi_node, signal, wait_for};
 use crate::support::read_json;
 
 #[test]
@@ -41,7 +42,7 @@ fn failures_are_named_and_only_those_worth_it_are_retried() {
     rig.write("bad-3", "");
     let ran = rig.sweep("--retries 1 -j 3", 1);
     assert_eq!(rig.states(), ["failed out_of_memory", "succeeded", "failed too_many_errors"]);
-    assert_eq!(rig.points().iter().map(|point| point["tries"].as_u64().unwrap()).collect::<Vec<_>>(), [1, 2, 2]);
+    assert_eq!(rig.tries(), [1, 2, 2]);
     assert!(ran.stderr.contains("error: owl_64_8_tp2_c1 failed: out of memory"), "{}", ran.stderr);
     assert!(rig.read("out/summary.md").contains("\n      torch.OutOfMemoryError"));
     assert!(rig.path(&format!("out/{}/result.json", rig.points()[2]["paths"][0].as_str().unwrap())).exists());
@@ -80,31 +81,6 @@ fn a_killed_server_and_a_killed_job_fail_their_points_and_resume_runs_only_those
 }
 
 #[test]
-fn a_resumed_sweep_reattaches_and_reuses_a_point_until_its_image_changes() {
-    let rig = Rig::new("1");
-    let gate = "echo >waiting; while [ -e hold ]; do sleep 0.05; done\n";
-    rig.write("server.sh", &(gate.to_owned() + &rig.read("server.sh")));
-    rig.write("hold", "");
-    let mut first = rig.spawn("");
-    wait_for("the server", || rig.path("waiting").exists() && rig.points()[0]["reason"].is_string());
-    assert!(rig.sweep("--resume", 2).stderr.contains("still running"));
-    first.kill().unwrap();
-    first.wait().unwrap();
-    assert!(rig.run("sweep status out", 0).stdout.contains("1 running"));
-
-    let second = rig.spawn("--resume");
-    rig.remove("hold");
-    finish(second, 0);
-    rig.sweep("--resume", 0);
-    assert_eq!(rig.started(), [1]);
-    rig.write(MASTER, &rig.read(MASTER).replace("engine:v1", "engine:v2"));
-    rig.sweep("--resume", 0);
-    assert_eq!(rig.started(), [1, 1]);
-    let stored = rig.json("results list --all", 0);
-    assert!(stored.as_array().unwrap().len() == 1 && stored[0]["image"] == "acme/engine:v2", "{stored}");
-}
-
-#[test]
 fn ctrl_c_leaves_no_server() {
     let rig = Rig::new("1, 2");
     rig.write("stall-1", "");
@@ -133,14 +109,60 @@ fn every_wait_has_a_bound() {
 }
 
 #[test]
-fn a_ledger_of_version_1_opens_and_a_newer_one_is_refused() {
+fn a_process_that_leaves_its_servers_group_is_ended_too() {
     let rig = Rig::new("1");
-    let ledger = r#"{"version": 1, "id": "s", "started_at": "2026-01-01T00:00:00Z", "unofficial": false, "points": [{
-        "name": "p", "config_key": "k", "hardware": "h200", "concurrency": 4, "is_eval": false, "digest": "0",
-        "state": "failed", "cause": "node_lost", "reason": "r", "log": null, "excerpt": [], "tries": 2,
-        "attempt": ".jobs/p/try-2", "paths": []}]}"#;
-    rig.write("out/ledger.json", ledger);
-    assert!(rig.run("sweep status out", 0).stdout.contains("p      failed  2      r"));
-    rig.write("out/ledger.json", &ledger.replace("\"version\": 1", "\"version\": 2"));
-    assert!(rig.sweep("--resume", 2).stderr.contains("upgrade"));
+    rig.write("stray-1", "");
+    rig.sweep("--no-ingest", 0);
+    assert!(kill(Pid::from_raw(rig.read("stray").trim().parse().unwrap()), None).is_err());
+}
+
+#[test]
+fn the_points_after_one_that_kills_a_shared_server_get_another() {
+    let master = multi_node(&format!("fixed-seq-len: [{{isl: 64, osl: 8, {}}}]", item("3, 1, 2", "")));
+    let rig = Rig::with(&master.replace("mtp", "none"), &format!("[sweep]\nidle-seconds = 0\n{LAUNCHER}"));
+    rig.write("stall-3", "");
+    let sweep = rig.spawn("");
+    let job = format!("out/.jobs/{}/try-1/conc_3/client.log", {
+        wait_for("the ledger", || rig.path("out/ledger.json").exists());
+        rig.points()[0]["name"].as_str().unwrap().to_owned()
+    });
+    wait_for("the load", || rig.path(&job).exists());
+    signal(rig.starts()[0].server, Signal::SIGKILL);
+    finish(sweep, 1);
+    assert_eq!(rig.states(), ["failed server_exited", "succeeded", "succeeded"]);
+    assert_eq!((rig.started(), rig.tries()), (vec![3, 1], vec![1, 1, 1]));
+}
+
+#[test]
+fn the_files_of_a_slurm_job_may_show_after_its_end() {
+    let rig = Rig::new("1");
+    rig.program("sbatch", "for last; do :; done; echo \"$last\" >submitted; echo '7;cluster'");
+    rig.program("squeue", "echo COMPLETED");
+    let sweep = rig.spawn("--executor slurm");
+    wait_for("the job's end", || rig.read("out/ledger.json").contains("waiting for its files"));
+    rig.shell("sh \"$(cat submitted)\"", 0);
+    finish(sweep, 0);
+}
+
+#[test]
+fn a_job_that_sbatch_seemed_to_refuse_does_nothing() {
+    let rig = Rig::new("1");
+    rig.program("sbatch", "for last; do :; done; echo \"$last\" >submitted; echo 'Socket timed out' >&2; exit 1");
+    assert!(rig.sweep("--executor slurm", 1).stderr.contains("Socket timed out"));
+    rig.shell("sh \"$(cat submitted)\"", 0);
+    assert!(rig.started().is_empty());
+}
+
+#[test]
+fn the_jobs_of_a_killed_sweep_can_be_stopped() {
+    let rig = Rig::new("1, 2");
+    rig.write("stall-1", "");
+    let mut sweep = rig.spawn("");
+    let start = rig.under_load(1);
+    assert!(rig.run("sweep stop out", 2).stderr.contains("still running"));
+    sweep.kill().unwrap();
+    sweep.wait().unwrap();
+    assert!(rig.run("sweep status out", 0).stderr.contains("no process runs this sweep"));
+    rig.run("sweep stop out", 0);
+    assert!(rig.states() == ["cancelled", "cancelled"] && !start.is_listening());
 }

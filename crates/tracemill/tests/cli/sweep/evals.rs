@@ -1,8 +1,7 @@
-//! The gate on scores, with a stand-in for lm-eval, and the measuring of acceptance lengths.
+//! The gate on scores, with stand-ins for lm-eval and the SWE-bench tools.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use serde_json::json;
 
-use super::mock;
 use super::rig::{LAUNCHER, Rig, entry};
 use crate::support::read_json;
 
@@ -16,7 +15,7 @@ fn with_lm_eval(rig: Rig) -> Rig {
 while [ "$1" != --output_path ]; do shift; done
 mkdir -p "$2/owl"
 echo "{\"lm_eval_version\": \"0\", \"n-samples\": {\"gsm8k\": {\"effective\": 100}}, \"results\": {\"gsm8k\": {$(cat scores)}}}" \
-    >"$2/owl/results_2026-01-01T00-00-00.json""#,
+    >"$2/owl/results_$$.json""#,
     );
     rig
 }
@@ -30,9 +29,11 @@ fn every_score_must_reach_the_threshold_and_none_is_a_failure() {
     let rig = with_lm_eval(Rig::empty());
     let cases = [
         (scores(0.9, 0.95), "", 0, "passed"),
-        (scores(0.95, 0.89), "", 1, "gsm8k has em_flexible 0.8900, below 0.9"),
+        (scores(0.95, 0.89), "", 1, "gsm8k has exact_match,flexible-extract 0.8900, below 0.9"),
         (scores(0.92, 0.95), "--model-prefix qwen3.5", 1, "below 0.94"),
         (scores(0.5, 0.5), "--threshold 0.5", 0, "passed"),
+        (scores(0.9, 0.9) + r#", "exact_match,vote": 0.8"#, "", 1, "exact_match,vote 0.8000"),
+        (scores(0.9, 0.9).replacen("0.9", "null", 1), "", 1, "no score"),
         (String::new(), "", 1, "no score"),
         (String::new(), "--program absent", 2, "pip install"),
     ];
@@ -59,24 +60,85 @@ fn a_sweep_gates_on_the_catalogs_threshold_and_keeps_the_low_score() {
     assert_eq!((&rows[0]["score"], &rows[0]["tp"], &rows[0]["conc"]), (&0.96.into(), &2.into(), &16.into()));
     let stored = rig.json("results list --evals", 0);
     assert!(stored.as_array().unwrap().len() == 1 && stored[0]["passed"] == false, "{stored}");
+
+    let row = rows[0].as_object().unwrap();
+    let upstreams = "is_multinode model_prefix model hw framework precision spec_decoding isl osl conc tp ep dp_attention \
+        prefill_tp prefill_ep prefill_num_workers prefill_dp_attention decode_tp decode_ep decode_num_workers \
+        decode_dp_attention task em_strict em_strict_se em_flexible em_flexible_se n_eff source score score_name score_se";
+    assert_eq!(upstreams.split(' ').find(|name| !row.contains_key(*name)), None);
+
+    rig.write("scores", &scores(0.98, 0.98));
+    rig.sweep("--evals-only --resume", 0);
+    assert_eq!(rig.stored("--evals --all", "score"), [0.98]);
+}
+
+/// The agent has one instance for each word of `outcomes`, and the harness resolves those that are `good`.
+fn with_swebench(rig: Rig) -> Rig {
+    rig.program(
+        "mini-extra",
+        r#"echo "$@" >arguments
+for word; do case $word in --output=*) out=${word#*=} ;; esac; done
+n=0 all=
+for outcome in $(cat outcomes); do
+    n=$((n + 1)) patch= info='"exit_status": "LimitsExceeded"'
+    case $outcome in
+        good | bad) patch=diff info='"exit_status": "Submitted"' ;;
+        refused) info='"exit_status": "APIConnectionError", "exception_str": "refused"' ;;
+    esac
+    mkdir -p "$out/$outcome-$n"
+    [ $outcome = unstarted ] || echo "{\"info\": {$info}}" >"$out/$outcome-$n/$outcome-$n.traj.json"
+    all="$all${all:+,}\"$outcome-$n\": {\"model_name_or_path\": \"openai/owl\", \"model_patch\": \"$patch\"}"
+    echo "{$all}" >"$out/preds.json"
+done"#,
+    );
+    rig.program(
+        "python3",
+        r#"[ "$1" = -c ] && exit
+[ "$2 $7 $8" = 'swebench.harness.run_evaluation --predictions_path agent/preds.json' ] || exit 2
+echo "{\"total_instances\": 300, \"completed_instances\": $(grep -o diff "$8" | wc -l),
+    \"resolved_ids\": [$(grep -o '"good-[0-9]*"' "$8" | paste -s -d , -)]}" >"openai__owl.${10}.json""#,
+    );
+    rig
 }
 
 #[test]
-fn the_acceptance_length_is_the_change_in_the_counters() {
-    static ASKED: AtomicU32 = AtomicU32::new(0);
-    let url = mock::serve(|body| {
-        let asked = ASKED.fetch_add(u32::from(body.contains("\"seed\":1")), Ordering::SeqCst);
-        let drafts = ["0", "1"]
-            .map(|engine| format!("vllm:spec_decode_num_drafts_total{{engine=\"{engine}\"}} {}\n", 900 + 50 * asked));
-        format!("{}vllm:spec_decode_num_accepted_tokens_total {}\n", drafts.concat(), 7 + 149 * asked)
-    });
-    let rig = Rig::empty();
-    rig.write("prompts", "\u{feff}{\"prompt\": \"a\"}\r\n\r\n{\"turns\": [\"b\"], \"category\": \"coding\"}\r\n{\"prompt\": \"c\", \"category\": \"math\"}");
-    rig.write("golden.yaml", "# Ours.\nowl:\n  thinking_on: {4: 3}\n");
-    let line = format!("acceptance --url {url} --model acme/Owl --prompts prompts -o golden.yaml --draft-length 3");
-    assert_eq!(rig.json(&format!("{line} --extra-body {{\"seed\":1}}"), 0)["drafts"], 200.0);
-    assert_eq!(rig.read("golden.yaml"), "# Ours.\nowl:\n  thinking_on:\n    3: 2.49\n    4: 3.0\n");
-    assert!(rig.run(&line, 1).stderr.contains("drafted nothing"));
-    rig.run(&format!("{} --extra-body {{\"seed\":1}}", line.replace("golden", "new")), 0);
-    assert_eq!(rig.read("new.yaml"), "owl:\n  thinking_on:\n    3: 2.49\n");
+fn swebench_scores_the_instances_asked_and_a_broken_sandbox_is_no_score() {
+    let rig = with_swebench(Rig::empty());
+    rig.program("bare-python", "exit 1");
+    let cases = [
+        ("good good good bad none", "--limit 5", 0, "passed   0.6000  0.2191"),
+        ("good bad bad bad", "", 1, "swebench_lite has exact_match,resolved 0.2500, below 0.5"),
+        ("none none", "", 1, "0.0000, below 0.5"),
+        ("good good unstarted", "", 1, "broke on 1 of 3 instances: the sandbox of unstarted-3 did not start"),
+        ("good refused", "", 1, "refused-2 ended with APIConnectionError"),
+        ("", "", 1, "no prediction"),
+        ("good", "--program absent", 2, "pip install mini-swe-agent swebench"),
+        ("good", "--python bare-python", 2, "pip install mini-swe-agent swebench"),
+    ];
+    for (index, (outcomes, flags, status, message)) in cases.iter().enumerate() {
+        rig.write("outcomes", outcomes);
+        let line = format!("eval --task swebench --url 127.0.0.1:9/v1 --model owl -o e{index} {flags}");
+        let ran = rig.run(&line, *status);
+        assert!([&ran.stdout, &ran.stderr].iter().any(|text| text.contains(message)), "{index}: {ran:?}");
+    }
+    assert!(rig.read("arguments").contains("api_base=http://127.0.0.1:9/v1 --model=openai/owl"));
+}
+
+#[test]
+fn swebench_is_a_sweeps_eval_and_a_missing_tool_starts_no_server() {
+    let agentic = "agentic-coding: [{search-space: [{tp: 1, kv-offloading: none, conc-list: [2]}]}]";
+    let settings = "[sweep.eval]\nagentic-task = 'swebench'\nswebench.program = 'bin/mini-extra'";
+    let rig = Rig::with(&entry("owl", "vllm", agentic), &format!("{settings}\n{LAUNCHER}"));
+    assert!(rig.sweep("--evals-only", 1).stderr.contains("pip install mini-swe-agent"));
+    assert!(rig.states() == ["failed cannot_start"] && rig.started().is_empty());
+
+    let rig = with_swebench(rig);
+    rig.write("outcomes", "good bad good good");
+    assert!(!rig.sweep("--evals-only --resume", 0).stderr.contains("warning"));
+    let row = &read_json(rig.path("out/eval_results_all/agg_eval_all.json"))[0];
+    assert_eq!([&row["score"], &row["em_strict"], &row["n_eff"]], [0.75, 0.75, 4.0]);
+    assert_eq!(
+        [rig.stored("--evals", "task"), rig.stored("--evals", "samples")],
+        [[json!("swebench_lite")], [json!(4)]]
+    );
 }

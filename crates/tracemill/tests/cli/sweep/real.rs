@@ -7,7 +7,6 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::curve::write_traces;
-use super::evals::LONG;
 use super::mock;
 use super::rig::{LAUNCHER, Rig, entry, finish, fixed, signal, wait_for};
 use crate::support::{component, run, shared};
@@ -21,18 +20,20 @@ fn slurm(program: &str, args: &[&str]) -> String {
     run(Command::new(program).args(args).env("SLURM_CONF", component("TRACEMILL_TEST_SLURM_CONF"))).stdout
 }
 
-/// lm-eval's own GSM8K task on the reference copy of its data.
-fn write_task(rig: &Rig) -> String {
-    let venv = component("TRACEMILL_TEST_LM_EVAL");
-    let python = std::fs::read_dir(format!("{venv}/lib")).expect("a venv").flatten().next().expect("a Python").path();
-    let data = ["train", "test"].map(|split| shared(&format!("data/gsm8k/{split}.jsonl")));
-    let task = json!({
-        "include": python.join("site-packages/lm_eval/tasks/gsm8k/gsm8k.yaml"),
-        "task": "gsm8k_local", "dataset_path": "json", "dataset_name": null,
-        "dataset_kwargs": {"data_files": {"train": data[0], "test": data[1]}},
-    });
-    rig.write("task.yaml", &task.to_string());
-    format!("{venv}/bin/lm_eval")
+/// Puts GSM8K where lm-eval looks before it asks the hub, and returns lm-eval's path.
+fn write_gsm8k(rig: &Rig) -> String {
+    for split in ["train", "test"] {
+        let questions = fs_err::read_to_string(shared(&format!("data/gsm8k/{split}.jsonl"))).expect("a text");
+        rig.write(&format!("openai/gsm8k/{split}.jsonl"), &questions);
+    }
+    write_card(rig, "openai/gsm8k", "main", &["train", "test"]);
+    format!("{}/bin/lm_eval", component("TRACEMILL_TEST_LM_EVAL"))
+}
+
+fn write_card(rig: &Rig, dataset: &str, config: &str, splits: &[&str]) {
+    let files: Vec<_> = splits.iter().map(|split| json!({"split": split, "path": format!("{split}.jsonl")})).collect();
+    let card = json!({"configs": [{"config_name": config, "data_files": files}]});
+    rig.write(&format!("{dataset}/README.md"), &format!("---\n{card}\n---\n"));
 }
 
 #[test]
@@ -43,24 +44,40 @@ fn lm_eval_scores_a_known_share() {
     let url = mock::serve(move |body| {
         let request: Value = serde_json::from_str(body).unwrap();
         let asked = request["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap();
-        let found = known.iter().find(|item| asked.contains(item["question"].as_str().unwrap()));
-        let answer = found.map_or("#### 123456", |item| item["answer"].as_str().unwrap());
-        json!({"choices": [{"index": 0, "message": {"role": "assistant", "content": answer}}]}).to_string()
+        let found = known.iter().position(|item| asked.contains(item["question"].as_str().unwrap()));
+        let number = |index: usize| known[index]["answer"].as_str().unwrap().rsplit(' ').next().unwrap();
+        let chosen =
+            |choice: &str| asked.split_once(&format!(") {choice}")).map(|(start, _)| &start[start.len() - 1..]);
+        let message = match found {
+            Some(0) => json!({"content": format!("#### 1\nNo, wait.\n#### ${}.", number(0))}),
+            Some(1) => json!({"content": null, "reasoning_content": format!("#### {}", number(1))}),
+            Some(_) => json!({"content": format!("Not 5, but ${}.", number(2))}),
+            None => json!({"content": format!("Not A. It is ({})", chosen("liked").unwrap_or("-").to_lowercase())}),
+        };
+        json!({"choices": [{"index": 0, "message": message}]}).to_string()
     });
     let rig = Rig::empty();
-    let line = format!("eval --url {url} --model owl --task task.yaml --limit 4 --program {}", write_task(&rig));
-    let scores = rig.json(&line, 1);
-    assert_eq!(
-        (&scores[0]["value"], &scores[1]["value"], &scores[0]["threshold"]),
-        (&0.75.into(), &0.75.into(), &0.85.into())
-    );
+    let program = write_gsm8k(&rig);
+    let question = |right: &str, wrong: &str| {
+        let answers = json!({"Correct Answer": right, "Incorrect Answer 1": wrong, "Incorrect Answer 2": "x", "Incorrect Answer 3": "y", "Question": "?"});
+        format!("{answers}\n")
+    };
+    rig.write("Idavidrein/gpqa/train.jsonl", &(question("liked", "z") + &question("z", "liked").repeat(3)));
+    write_card(&rig, "Idavidrein/gpqa", "gpqa_diamond", &["train"]);
+    let line = format!("eval --url {url} --model owl --program {program}");
+    let (gsm8k, gpqa) = std::thread::scope(|scope| {
+        let gpqa = scope.spawn(|| rig.json(&format!("{line} --task gpqa -o gpqa"), 1));
+        (rig.json(&format!("{line} --limit 4"), 1), gpqa.join().unwrap())
+    });
+    assert_eq!([&gsm8k[0]["value"], &gsm8k[1]["value"], &gsm8k[0]["threshold"]], [0.5, 0.75, 0.9]);
+    assert_eq!([&gpqa[0]["value"], &gpqa[0]["threshold"]], [0.25, 0.3]);
+    rig.run("results ingest gpqa", 0);
+    assert_eq!(rig.stored("--evals", "samples"), [8]);
 }
 
 fn sweep_llama_server(rig: impl FnOnce(Rig) -> Rig, executor: &str) {
     let agentic = "agentic-coding: [{search-space: [{tp: 1, kv-offloading: none, conc-list: [2]}]}]";
-    let master =
-        entry("owl", "llama.cpp", &format!("{}\n    {agentic}", fixed("2"))) + &entry("long", "llama.cpp", LONG);
-    let rig = rig(Rig::with(&master, ""));
+    let rig = rig(Rig::with(&entry("owl", "llama.cpp", &format!("{}\n    {agentic}", fixed("2"))), ""));
     write_traces(&rig);
     let settings = format!(
         r#"[sweep]
@@ -69,27 +86,24 @@ fixed-args = ["--tokenizer=builtin"]
 agentic-args = ["--tokenizer=builtin", "--input-file=small.jsonl", "--request-count=6", "--warmup-requests-per-lane=1",
     "--ignore-trace-delays", "--benchmark-grace-period=120"]
 slurm.client-node = true
-eval = {{ program = "{}", task = "task.yaml", args = ["--limit=2", "--num_fewshot=1", "--gen_kwargs=max_tokens=16"] }}
+eval = {{ program = "{}", limit = 2, args = ["--num_fewshot=1", "--gen_kwargs=max_tokens=16"] }}
 [[sweep.launcher]]
 preset = "llama.cpp"
 weights = "{}"
 args = ["--threads", "1", "--threads-batch", "1", "--ctx-size", "16384", "--parallel", "4", "--no-webui"]
 env = {{ OMP_NUM_THREADS = "1", MKL_NUM_THREADS = "1" }}"#,
-        write_task(&rig),
+        write_gsm8k(&rig),
         component("TRACEMILL_TEST_LLAMA_MODEL")
     );
     rig.write("tracemill.toml", &settings);
-    rig.write("utils/evals/thresholds.yaml", "default: {gsm8k_local: 0}\n");
+    rig.write("utils/evals/thresholds.yaml", "default: {gsm8k: 0}\n");
     rig.program("llama-server", &format!("exec '{}' \"$@\"", component("TRACEMILL_TEST_LLAMA_SERVER")));
-    rig.run("sweep test-config --config-keys owl --no-evals", 0);
-    rig.run("sweep test-config --config-keys long --evals-only", 0);
-    let points = rig.json("results list", 0);
-    assert_eq!(
-        points.as_array().expect("a list").iter().filter(|point| point["simulated"] == false).count(),
-        2,
-        "{points}"
-    );
-    assert_eq!(rig.json("results list --evals", 0)[0]["samples"], 2);
+    rig.commit_a_change();
+    rig.run("sweep changes --base-ref HEAD^ -o out", 0);
+    let names: Vec<Value> = rig.points().iter().map(|point| point["name"].clone()).collect();
+    assert_eq!(names, ["owl_64_8_tp2_c2", "owl_agentic_tp1_c2", "owl_agentic_tp1_c2_eval"]);
+    assert_eq!(rig.stored("", "simulated"), [false, false]);
+    assert_eq!(rig.stored("--evals", "samples"), [2]);
 }
 
 #[test]

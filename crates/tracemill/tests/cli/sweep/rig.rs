@@ -13,11 +13,12 @@ use serde_json::Value;
 use crate::support::{Ran, read_json, run, tracemill};
 
 /// At concurrency N: `die-N` is printed by a server that exits, once; with `stall-N` it never answers; with `bad-N` it
-/// refuses most requests.
+/// refuses most requests; with `stray-N` it starts a process outside its group.
 const SERVER: &str = r#"
 echo "$CONC $$ $PPID $PORT ${SLURM_JOB_ID:-0}" >>starts
 if [ -e "die-$CONC" ]; then cat "die-$CONC"; rm "die-$CONC"; exit 3; fi
 if [ -e "stall-$CONC" ]; then set -- "$@" --ttft-ms 600000; fi
+if [ -e "stray-$CONC" ]; then setsid sleep 600 & echo $! >stray; fi
 if [ -e "bad-$CONC" ]; then set -- "$@" --fault 500:every=2; fi
 exec "$@" --host "$SERVER_HOST" --port "$PORT" --model "$MODEL" --fixed-pace --bytes-per-token 4
 "#;
@@ -58,6 +59,19 @@ pub(super) fn entry(key: &str, framework: &str, scenarios: &str) -> String {
 pub(super) fn fixed(levels: &str) -> String {
     format!("fixed-seq-len: [{{isl: 64, osl: 8, search-space: [{{tp: 2, conc-list: [{levels}]}}]}}]")
 }
+
+pub(super) fn multi_node(scenario: &str) -> String {
+    entry("owl", "dynamo-vllm", scenario).replace("multinode: false", "multinode: true")
+}
+
+pub(super) fn item(levels: &str, settings: &str) -> String {
+    let pools = format!(
+        "prefill: {{num-worker: 1, tp: 8, ep: 1, dp-attn: false, additional-settings: [{settings}]}}, decode: {{num-worker: 0, tp: 8, ep: 1, dp-attn: false}}"
+    );
+    format!("search-space: [{{conc-list: [{levels}], spec-decoding: mtp, {pools}}}]")
+}
+
+pub(super) const GOLDEN: (&str, &str) = ("golden_al_distribution/owl_mtp.yaml", "owl: {thinking_on: {3: 2.49}}");
 
 #[track_caller]
 pub(super) fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
@@ -107,12 +121,40 @@ impl Rig {
         fs_err::remove_file(self.path(path)).expect("the file exists");
     }
 
+    #[track_caller]
+    pub(super) fn edit(&self, path: &str, old: &str, new: &str) {
+        assert!(self.read(path).contains(old));
+        self.write(path, &self.read(path).replace(old, new));
+    }
+
     /// Puts a stand-in for a program on the path. A child writes it, so that no fork holds it open for writing.
     pub(super) fn program(&self, name: &str, script: &str) {
         self.write("bin/source", &format!("#!/bin/sh\n{script}\n"));
         let path = self.path(&format!("bin/{name}"));
         run(Command::new("cp").arg(self.path("bin/source")).arg(&path)).expect_status(0);
         fs_err::set_permissions(path, PermissionsExt::from_mode(0o755)).expect("a file");
+    }
+
+    /// A script of bash, as a workflow runs it, with tracemill on its path.
+    #[track_caller]
+    pub(super) fn shell(&self, script: &str, status: i32) -> Ran {
+        self.program("tracemill", "exec \"$TRACEMILL\" \"$@\"");
+        let (like, mut bash) = (self.command(""), Command::new("bash"));
+        bash.env_clear().envs(like.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        run(bash.current_dir(self.folder.path()).args(["-e", "-c", script])).expect_status(status)
+    }
+
+    /// Commits the catalog, and then a changelog entry for the key `owl`.
+    pub(super) fn commit_a_change(&self) {
+        let logged = |pr: u32| {
+            format!("- config-keys: [owl]\n  description: [A change]\n  pr-link: https://example.com/a/b/pull/{pr}\n")
+        };
+        let commit = "git add perf-changelog.yaml configs tracemill.toml
+            git -c user.name=test -c user.email=test@example.com commit -qm change";
+        self.write("perf-changelog.yaml", &logged(1));
+        self.shell(&format!("git init -q; {commit}"), 0);
+        self.write("perf-changelog.yaml", &format!("{}\n{}", logged(1), logged(2)));
+        self.shell(commit, 0);
     }
 
     pub(super) fn command(&self, line: &str) -> Command {
@@ -153,6 +195,17 @@ impl Rig {
             ["state", "cause"].iter().filter_map(|name| point[name].as_str()).collect::<Vec<_>>().join(" ")
         };
         self.points().iter().map(state).collect()
+    }
+
+    pub(super) fn tries(&self) -> Vec<u64> {
+        self.points().iter().filter_map(|point| point["tries"].as_u64()).collect()
+    }
+
+    /// A field of each result that `results list` shows with these flags.
+    #[track_caller]
+    pub(super) fn stored(&self, flags: &str, field: &str) -> Vec<Value> {
+        let listed = self.json(&format!("results list {flags}"), 0);
+        listed.as_array().expect("a list").iter().map(|result| result[field].clone()).collect()
     }
 
     pub(super) fn starts(&self) -> Vec<Start> {

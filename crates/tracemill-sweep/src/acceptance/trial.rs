@@ -1,0 +1,119 @@
+//! One measurement: the change in a server's counters over a set of prompts.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use tracemill_catalog::Thinking;
+
+use super::counters::Counters;
+use crate::probe::Probe;
+
+const TIMEOUT: Duration = Duration::from_secs(1800);
+/// The counters follow the last response with a delay.
+const SETTLING: Duration = Duration::from_millis(300);
+const SETTLING_MAX: Duration = Duration::from_secs(30);
+
+pub struct Trial {
+    pub api_key: Option<String>,
+    pub model: String,
+    pub prompts: Vec<String>,
+    pub max_tokens: u32,
+    pub concurrency: u32,
+    /// Fields to add to each request.
+    pub extra: Map<String, Value>,
+    /// In place of the usual fields that turn thinking on, and off.
+    pub switches: [Option<Map<String, Value>>; 2],
+}
+
+#[derive(Serialize)]
+pub struct Measured {
+    pub mode: &'static str,
+    pub draft_length: Option<u32>,
+    /// To two decimals.
+    pub acceptance_length: f64,
+    pub accepted_tokens: f64,
+    pub drafts: f64,
+}
+
+impl Trial {
+    /// `draft_length` is what the server is said to have.
+    pub fn measure(
+        &self,
+        url: &str,
+        thinking: Thinking,
+        draft_length: Option<u32>,
+        interrupted: &AtomicBool,
+    ) -> Result<Measured, String> {
+        let probe = Probe::new(url, self.api_key.clone(), TIMEOUT)?;
+        let before = settled(&probe)?;
+        self.ask_all(&probe, &self.body(thinking), interrupted)?;
+        let counted @ Counters { accepted_tokens, drafts, .. } = settled(&probe)?.since(before);
+        if drafts <= 0.0 || accepted_tokens < 0.0 {
+            return Err("the server's counters show that it drafted nothing, or was restarted; \
+                        check its speculative decoding"
+                .to_owned());
+        }
+        if let Some(stated) = draft_length.filter(|&stated| !counted.fits(stated)) {
+            return Err(format!("the server's counters do not fit drafts of {stated} tokens; check --draft-length"));
+        }
+        let acceptance_length = ((1.0 + accepted_tokens / drafts) * 100.0).round() / 100.0;
+        Ok(Measured { mode: thinking.name(), draft_length, acceptance_length, accepted_tokens, drafts })
+    }
+
+    fn body(&self, thinking: Thinking) -> Value {
+        let is_on = thinking == Thinking::On;
+        // The templates of DeepSeek and Kimi read the first name, and those of Qwen and GLM the second.
+        let usual = || json!({"chat_template_kwargs": {"thinking": is_on, "enable_thinking": is_on}});
+        let mut body = self.switches[usize::from(!is_on)].clone().map_or_else(usual, Value::Object);
+        (body["model"], body["max_tokens"]) = (self.model.as_str().into(), self.max_tokens.into());
+        for (name, value) in &self.extra {
+            match (&mut body[name], value) {
+                (Value::Object(own), Value::Object(added)) => own.extend(added.clone()),
+                (own, _) => *own = value.clone(),
+            }
+        }
+        body
+    }
+
+    fn ask_all(&self, probe: &Probe, body: &Value, interrupted: &AtomicBool) -> Result<(), String> {
+        let (prompts, has_failed) = (Mutex::new(self.prompts.iter()), AtomicBool::new(false));
+        let ask = || {
+            while let Some(prompt) = prompts.lock().ok().and_then(|mut prompts| prompts.next()) {
+                if interrupted.load(Ordering::SeqCst) {
+                    return Err("interrupted".to_owned());
+                } else if has_failed.load(Ordering::SeqCst) {
+                    break;
+                }
+                let mut body = body.clone();
+                body["messages"] = json!([{"role": "user", "content": prompt}]);
+                if let Err(error) = probe.post("/v1/chat/completions", &body.to_string()) {
+                    has_failed.store(true, Ordering::SeqCst);
+                    return Err(format!("a request failed: {error}"));
+                }
+            }
+            Ok(())
+        };
+        std::thread::scope(|scope| {
+            let count = self.prompts.len().min(self.concurrency as usize);
+            let threads: Vec<_> = (0..count).map(|_| scope.spawn(ask)).collect();
+            threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|_| Err("a request failed".into())))
+        })
+    }
+}
+
+/// The counters, once they stand still.
+fn settled(probe: &Probe) -> Result<Counters, String> {
+    let absent = "the server does not answer /metrics; check its address, and give SGLang --enable-metrics";
+    let read = || probe.get("/metrics").map(|page| Counters::of(&page)).ok_or(absent);
+    let (started, mut last) = (Instant::now(), read()?);
+    while started.elapsed() < SETTLING_MAX {
+        std::thread::sleep(SETTLING);
+        if std::mem::replace(&mut last, read()?) == last {
+            return Ok(last);
+        }
+    }
+    Err("the server's counters keep moving; stop its other load".to_owned())
+}

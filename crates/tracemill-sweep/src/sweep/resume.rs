@@ -1,0 +1,114 @@
+//! Takes over from an earlier process: its jobs that still run, and its points that can be reused.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::atomic::AtomicBool;
+
+use serde_json::Value;
+
+use super::publish;
+use super::state::{PAUSE, Sweep};
+use crate::attempt::Attempt;
+use crate::files;
+use crate::job::Point;
+use crate::ledger::{Entry, State};
+use crate::source::{Source, Use};
+
+/// What each source is now, asked once.
+type Current = HashMap<Source, Option<String>>;
+
+impl Sweep {
+    /// Afterwards every point is reused, running in an earlier job, or as it was planned.
+    pub(super) fn take_over(&mut self, interrupted: &AtomicBool) -> io::Result<()> {
+        self.rename_artifacts()?;
+        self.reattach(interrupted)?;
+        let mut current = Current::new();
+        for fresh in self.plan.entries() {
+            let Some(entry) = self.book.get(&fresh.name) else { continue };
+            let is_attached = || self.active.iter().any(|active| self.is_running_in(&entry.name, &active.attempt));
+            let reason = match entry.state {
+                State::Running if is_attached() => continue,
+                State::Succeeded => match self.staleness(entry, &mut current) {
+                    None => continue,
+                    reason => reason,
+                },
+                _ => None,
+            };
+            publish::withdraw(&self.book.folder, &entry.paths)?;
+            let (name, reason) = (fresh.name.clone(), fresh.reason.clone().or(reason));
+            self.book.change(&name, |entry| *entry = Entry { tries: entry.tries, reason, ..fresh });
+        }
+        Ok(())
+    }
+
+    /// Points that would share a name are numbered, so a point that joins the selection can take another's.
+    fn rename_artifacts(&mut self) -> io::Result<()> {
+        let has_other_names = |entry: &&Entry| {
+            let names =
+                self.planned(&entry.name).map(|(planned, _)| publish::names(&planned.artifacts, entry.concurrency));
+            entry.paths.iter().any(|path| !names.iter().flatten().flatten().any(|name| name == path))
+        };
+        let moved: Vec<Entry> = self.book.ledger.points.iter().filter(has_other_names).cloned().collect();
+        for entry in &moved {
+            publish::withdraw(&self.book.folder, &entry.paths)?;
+            self.book.change(&entry.name, |entry| entry.paths.clear());
+        }
+        // After a crash in between, no name may belong to two points.
+        self.book.save(&mut |_, _| {})?;
+        for entry in moved.iter().filter(|entry| entry.state == State::Succeeded) {
+            let attempt = entry.attempt.as_ref().and_then(|folder| Attempt::open(&self.book.folder.join(folder)).ok());
+            let Some((attempt, (planned, point))) = attempt.zip(self.planned(&entry.name)) else { continue };
+            let paths = publish::point(&self.book.folder, &planned.artifacts, &attempt, point, true)?;
+            publish::logs(&self.book.folder, &planned.artifacts, &attempt)?;
+            self.book.change(&entry.name, |entry| entry.paths = paths);
+        }
+        Ok(())
+    }
+
+    /// Records the jobs that have ended, and stops those that measure what is no longer planned.
+    fn reattach(&mut self, interrupted: &AtomicBool) -> io::Result<()> {
+        let mut stale = Vec::new();
+        for attempt in Attempt::unsettled(&self.book.folder)? {
+            let is_current =
+                |point: &Point| self.planned(&point.name).is_some_and(|(_, now)| now.digest == point.digest);
+            let points = &attempt.job.points;
+            let is_needed = points.iter().any(|point| self.is_running_in(&point.name, &attempt));
+            if attempt.is_told_to_stop() || !is_needed || !points.iter().all(is_current) {
+                attempt.request_stop()?;
+                stale.push(attempt.folder.clone());
+            }
+            self.active.push(self.activate(attempt));
+        }
+        self.follow()?;
+        while self.active.iter().any(|active| stale.contains(&active.attempt.folder)) {
+            std::thread::sleep(PAUSE);
+            self.heed(interrupted)?;
+            self.follow()?;
+        }
+        // What failed while nobody watched is tried again like any failed point, and sets off no fail-fast.
+        self.failures.clear();
+        self.newly_failed.clear();
+        Ok(())
+    }
+
+    /// Why a point that has succeeded must run again.
+    fn staleness(&self, entry: &Entry, current: &mut Current) -> Option<String> {
+        let Some((_, point)) = self.planned(&entry.name).filter(|(_, point)| point.digest == entry.digest) else {
+            return Some("its recipe, image, corpus or command has changed".to_owned());
+        };
+        let is_whole = |path: &String| match self.book.folder.join(path) {
+            row if path.ends_with(".json") => files::read_json::<Value>(&row).is_ok(),
+            other => other.exists(),
+        };
+        if entry.paths.is_empty() || !entry.paths.iter().all(is_whole) {
+            return Some("its artifacts are gone".to_owned());
+        }
+        let has_changed = |source: &&Source| {
+            entry.versions.get(source.name()).is_some_and(|then| {
+                let now = current.entry((*source).clone()).or_insert_with(|| source.version(Use::Next));
+                now.as_ref().is_some_and(|now| now != then)
+            })
+        };
+        point.sources.iter().find(has_changed).map(|source| format!("{} has other content now", source.name()))
+    }
+}
