@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tracemill_measure::Warning;
 
-use crate::input::Error;
+use crate::Error;
 use crate::numbers::extend;
 
 #[derive(Debug, Clone)]

@@ -8,9 +8,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use tracemill_measure::stats::population_std;
 
+use crate::Error;
 use crate::deployment::{Counting, Deployment, Topology};
-use crate::input::{Error, read_json};
-use crate::numbers::{count, extend, number};
+use crate::input::read_json;
+use crate::numbers::{count, extend, number, ratio};
 use crate::outcome::{Aggregate, Findings};
 use crate::power::{self, Demand, PowerPackage, Window};
 
@@ -41,8 +42,7 @@ pub fn fixed(run: &FixedRun) -> Result<Aggregate, Error> {
             "a disaggregated run needs a multi-node topology; give its prefill and decode workers".into(),
         ));
     }
-    let mut findings = Findings::default();
-    findings.warnings = deployment.check()?;
+    let mut findings = Findings::starting_with(deployment.check()?);
     let raw: RawResult = read_json(path)?;
     let fields = &raw.fields;
     findings.adopt(&fields["tracemill"]);
@@ -120,7 +120,7 @@ fn measure_power(run: &FixedRun, fields: &Value, findings: &mut Findings) -> Val
 }
 
 fn success_rate(fields: &Value) -> Option<f64> {
-    crate::numbers::ratio(number(&fields["completed"]), number(&fields["num_prompts"]))
+    ratio(number(&fields["completed"]), number(&fields["num_prompts"]))
 }
 
 fn validate(run: &FixedRun, fields: &Value, findings: &mut Findings) {

@@ -7,16 +7,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 use serde_json::error::Category;
 
-/// Bad input. The message has the place, the cause and the next step.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub(crate) String);
-
-impl Error {
-    pub(crate) fn reading(path: &Path, cause: impl std::fmt::Display) -> Self {
-        Self(format!("cannot read {}: {cause}", path.display()))
-    }
-}
+use crate::Error;
 
 /// The file as UTF-8, whatever its byte order mark says.
 pub(crate) fn open_text(path: &Path) -> Result<BufReader<impl std::io::Read + use<>>, Error> {

@@ -6,6 +6,7 @@
 
 mod agentic;
 mod deployment;
+mod error;
 mod fixed;
 mod input;
 mod numbers;
@@ -15,7 +16,7 @@ mod server;
 
 pub use agentic::{AgenticRun, KvOffload, agentic};
 pub use deployment::{Component, Deployment, Pool, Topology};
+pub use error::Error;
 pub use fixed::{FixedRun, fixed};
-pub use input::Error;
 pub use outcome::Aggregate;
 pub use power::{Demand, PowerPackage};

@@ -52,11 +52,15 @@ pub(crate) struct Findings {
     client_bound: Option<bool>,
     /// The verdict of a complete run that judged itself failed.
     own_failure: Option<String>,
-    /// The parts of the run's own `tracemill` block that travel with the row.
-    carried: Vec<(&'static str, Value)>,
+    /// The run's own 95% intervals, which travel with the row. Null without any.
+    intervals: Value,
 }
 
 impl Findings {
+    pub(crate) fn starting_with(warnings: Vec<Warning>) -> Self {
+        Self { warnings, ..Self::default() }
+    }
+
     /// Says nothing that the run has already said.
     pub(crate) fn warn(&mut self, code: &str, message: impl Into<String>) {
         if !self.has_warned(code) {
@@ -82,8 +86,7 @@ impl Findings {
             self.own_failure = Some(block["verdict"].as_str().unwrap_or("no reason given").to_owned());
         }
         self.warnings.extend(block["warnings"].as_array().into_iter().flatten().flat_map(Warning::deserialize));
-        let carried = ["intervals"].map(|key| (key, block[key].clone()));
-        self.carried = carried.into_iter().filter(|(_, value)| !value.is_null()).collect();
+        self.intervals = block["intervals"].clone();
     }
 
     /// Adds the `tracemill` block, which ends with `corrections`.
@@ -99,7 +102,7 @@ impl Findings {
             self.fail("run_failed", format!("the run judged itself failed ({verdict}); see its warnings"));
         }
         row["tracemill"] = json!({
-        "schema_version": BLOCK_VERSION,
+            "schema_version": BLOCK_VERSION,
             "producer": PRODUCER,
             "valid": self.failures.is_empty(),
             "simulated": self.is_simulated,
@@ -109,7 +112,9 @@ impl Findings {
             "warnings": self.warnings,
         });
         extend(&mut row["tracemill"], corrections);
-        extend(&mut row["tracemill"], self.carried.into_iter().collect());
+        if !self.intervals.is_null() {
+            row["tracemill"]["intervals"] = self.intervals;
+        }
         Aggregate { row, failures: self.failures, warnings: self.warnings, audit_files: self.audit_files }
     }
 

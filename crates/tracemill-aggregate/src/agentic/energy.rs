@@ -6,8 +6,8 @@ use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
 use serde_json::Value;
 
-use super::AgenticRun;
 use super::records::Records;
+use super::run::AgenticRun;
 use crate::deployment::Counting;
 use crate::input::open_text;
 use crate::numbers::number;

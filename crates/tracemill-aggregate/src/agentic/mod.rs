@@ -4,57 +4,29 @@ mod energy;
 mod expected;
 mod records;
 mod requests;
+mod run;
 mod validate;
 
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use tracemill_workload::Notify;
-use tracemill_workload::hub::Hub;
 
 use self::expected::Corpus;
 use self::records::Records;
-use crate::deployment::{Component, Counting, Deployment};
-use crate::input::Error;
+pub use self::run::{AgenticRun, KvOffload};
+use crate::Error;
+use crate::deployment::{Counting, Deployment};
 use crate::numbers::{block, count, extend, ratio, round_all};
 use crate::outcome::{Aggregate, Findings};
-use crate::power::Demand;
 use crate::server::{self, ClientTotals, Metrics};
 
 const ARTIFACTS: &str = "aiperf_artifacts";
 const RECORDS: &str = "profile_export.jsonl";
 
-#[derive(Clone)]
-pub struct AgenticRun {
-    /// Holds `aiperf_artifacts` and the launcher's files, or is itself the folder of the artifacts.
-    pub dir: PathBuf,
-    pub deployment: Deployment,
-    /// By default the run's own.
-    pub model: Option<String>,
-    /// By default the run's own.
-    pub concurrency: Option<u32>,
-    pub kv_offload: Option<KvOffload>,
-    pub cpu_dram_gb: u32,
-    /// The share of failed requests above which the run fails.
-    pub failed_request_threshold: f64,
-    /// The run fails unless a server metric's name starts with this.
-    pub required_metric_prefix: Option<String>,
-    pub power: Demand,
-    /// Where to look for the run's corpus, if that came from the hub. Pass an offline one to download nothing.
-    pub hub: Option<Hub>,
-}
-
-#[derive(Debug, Clone)]
-pub struct KvOffload {
-    /// Such as `dram`.
-    pub tier: String,
-    pub backend: Component,
-}
-
 pub fn agentic(run: &AgenticRun, notify: Notify) -> Result<Aggregate, Error> {
     let deployment = &run.deployment;
-    let mut findings = Findings::default();
-    findings.warnings = deployment.check()?;
+    let mut findings = Findings::starting_with(deployment.check()?);
     let Folders { launcher, artifacts } = Folders::find(&run.dir)?;
     let summary = validate::read_summary(&artifacts.join("profile_export_aiperf.json"), &mut findings);
     let dataset = &summary["metadata"]["dataset"];

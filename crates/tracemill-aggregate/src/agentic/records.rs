@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::expected::Corpus;
-use crate::input::{Error, explain, open_text};
+use crate::Error;
+use crate::input::{explain, open_text};
 use crate::numbers::{number, optional_count, sum};
 
 /// A line holds a number for each chunk: a million output tokens need about 10 MiB.

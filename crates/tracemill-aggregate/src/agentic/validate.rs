@@ -5,8 +5,8 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::AgenticRun;
 use super::records::Records;
+use super::run::AgenticRun;
 use crate::input::read_json;
 use crate::numbers::{count, number};
 use crate::outcome::Findings;

@@ -10,6 +10,7 @@ use super::measurement::{MAX_GAP_SECONDS, Measurement, Sample};
 use super::table::Table;
 use super::window::{Flaw, Window};
 use crate::input::read_json;
+use crate::numbers::sum;
 
 /// What a manifest must say for its samples to mean what is assumed here.
 const CONTRACT: [(&str, &str); 6] = [
@@ -80,7 +81,7 @@ fn measure(package: &PowerPackage, window: &Window, role_gpus: (u64, u64), into:
     for (role, side, tokens) in per_role {
         let own: Vec<f64> =
             into.gpus.iter().filter(|gpu| role_by_gpu[&gpu.id] == role).filter_map(|gpu| gpu.joules).collect();
-        let Some(joules) = crate::numbers::sum(own.iter().copied()) else { continue };
+        let Some(joules) = sum(own.iter().copied()) else { continue };
         into.role_metrics.extend([
             (format!("{role}_gpu_energy_j"), joules),
             (format!("{role}_avg_power_w"), joules / window.seconds() / own.len() as f64),

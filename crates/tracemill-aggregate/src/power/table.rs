@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
-use crate::input::{Error, open_text};
+use crate::Error;
+use crate::input::open_text;
 
 /// A tool may print some lines before its header.
 const MAX_PREAMBLE_LINES: usize = 50;

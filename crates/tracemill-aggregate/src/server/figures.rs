@@ -3,8 +3,14 @@
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::ClientTotals;
 use super::metrics::Metrics;
+
+/// What the client counted, which stands in for totals that the server does not give.
+pub(crate) struct ClientTotals {
+    pub requests: u64,
+    pub input_tokens: Option<f64>,
+    pub output_tokens: Option<f64>,
+}
 
 pub(super) struct Engine {
     pub name: &'static str,

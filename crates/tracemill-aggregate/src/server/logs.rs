@@ -1,6 +1,6 @@
 //! The servers' logs, which tell the size of the KV cache as they start.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -41,7 +41,7 @@ impl Logs {
 #[derive(Default)]
 pub(super) struct Sizes {
     /// The last of each rank.
-    by_tag: std::collections::BTreeMap<String, f64>,
+    by_tag: BTreeMap<String, f64>,
     untagged: Vec<f64>,
 }
 

@@ -14,6 +14,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+pub(crate) use self::figures::ClientTotals;
 use self::figures::{Engine, Figures};
 use self::logs::Logs;
 pub(crate) use self::metrics::Metrics;
@@ -21,13 +22,6 @@ use crate::outcome::Findings;
 
 /// In the order in which they claim a run's metrics. Upstream knows the first three.
 const ENGINES: [&Engine; 5] = [&atom::ENGINE, &sglang::ENGINE, &vllm::ENGINE, &trtllm::ENGINE, &llamacpp::ENGINE];
-
-/// What the client counted, which stands in for totals that the server does not give.
-pub(crate) struct ClientTotals {
-    pub requests: u64,
-    pub input_tokens: Option<f64>,
-    pub output_tokens: Option<f64>,
-}
 
 pub(crate) struct Report {
     pub fields: Value,
