@@ -2,7 +2,7 @@
 //!
 //! [`agentic`] and [`fixed`] read a run, whether tracemill or upstream's tools made it, and return an [`Aggregate`].
 //! Upstream's fields keep upstream's definitions. The verdict, and a correct figure wherever one of those misleads,
-//! go under the row's one added key, `tracemill`.
+//! go under the row's one added key, `tracemill`. [`settings`] describes a run from upstream's variables.
 
 mod agentic;
 mod deployment;
@@ -13,6 +13,7 @@ mod numbers;
 mod outcome;
 mod power;
 mod server;
+pub mod settings;
 
 pub use agentic::{AgenticRun, KvOffload, agentic};
 pub use deployment::{Component, Deployment, Pool, Topology};
