@@ -11,7 +11,7 @@ use tracemill_measure::stats::population_std;
 use crate::Error;
 use crate::deployment::{Counting, Deployment, Topology};
 use crate::input::read_json;
-use crate::numbers::{count, extend, number, ratio};
+use crate::numbers::{count, extend, is_non_finite, number, ratio};
 use crate::outcome::{Aggregate, Findings};
 use crate::power::{self, Demand, PowerPackage, Window};
 
@@ -89,10 +89,12 @@ fn required<'a, T>(path: &Path, fields: &'a Value, key: &str, read: fn(&'a Value
     })
 }
 
-/// In seconds, with the inverse of each time per output token. A time of 0 has none.
+/// In seconds, with the inverse of each time per output token. A time of 0 has none, and a `NaN` is left out.
 fn latencies(path: &Path, fields: &Value) -> Result<Value, Error> {
     let mut latencies = json!({});
-    for (key, _) in fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+    for (key, _) in
+        fields.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null() && !is_non_finite(value))
+    {
         let Some(name) = key.strip_suffix("_ms") else { continue };
         let milliseconds = required(path, fields, key, number)?;
         latencies[name] = (milliseconds / 1000.0).into();

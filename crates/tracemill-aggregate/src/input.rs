@@ -1,34 +1,84 @@
 //! Opens input files, and says what is wrong with one.
 
-use std::io::{BufRead, BufReader};
+use std::borrow::Cow;
+use std::io::{BufReader, Cursor, Read};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use regex::bytes::{Captures, Regex};
 use serde::de::DeserializeOwned;
 use serde_json::error::Category;
 
 use crate::Error;
 
-/// The file as UTF-8, whatever its byte order mark says.
-pub(crate) fn open_text(path: &Path) -> Result<BufReader<impl std::io::Read + use<>>, Error> {
+const BUFFER_BYTES: usize = 256 << 10;
+/// A file with `NaN` in it is held in memory, up to this size.
+const MAX_MENDED_BYTES: u64 = 256 << 20;
+
+/// The file as UTF-8, whatever its byte order mark says. The first `fill_buf` gives a whole buffer, to tell its
+/// layout by.
+pub(crate) fn open_text(path: &Path) -> Result<BufReader<impl Read + use<>>, Error> {
     let file = std::fs::File::open(path).map_err(|error| Error::reading(path, error))?;
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    let mut reader = BufReader::with_capacity(256 << 10, text);
-    if reader.fill_buf().map_err(|error| Error::reading(path, error))?.starts_with(&[0x1f, 0x8b]) {
-        return Err(Error::reading(path, "it is compressed; unpack it with gunzip"));
-    }
-    Ok(reader)
+    let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    let mut start = Vec::new();
+    text.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut start).map_err(|error| Error::reading(path, error))?;
+    let refusal = match start[..] {
+        [0x1f, 0x8b, ..] => "it is compressed; unpack it with gunzip",
+        [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => {
+            "it is UTF-16 without a byte-order mark; save it as UTF-8"
+        }
+        _ => return Ok(BufReader::with_capacity(BUFFER_BYTES, Cursor::new(start).chain(text))),
+    };
+    Err(Error::reading(path, refusal))
 }
 
 /// Parses while it reads, so the parts that `T` ignores take no memory.
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    serde_json::from_reader(open_text(path)?).map_err(|error| Error::reading(path, explain(&error)))
+    let mut outcome = serde_json::from_reader(open_text(path)?);
+    if outcome.as_ref().is_err_and(serde_json::Error::is_syntax) {
+        let mut text = Vec::new();
+        let length = open_text(path)?.take(MAX_MENDED_BYTES).read_to_end(&mut text);
+        if length.is_ok_and(|length| (1..MAX_MENDED_BYTES).contains(&(length as u64))) {
+            outcome = parse_json(&text);
+        }
+    }
+    outcome.map_err(|error| Error::reading(path, explain(&error, 1)))
 }
 
-pub(crate) fn explain(error: &serde_json::Error) -> String {
+/// Also reads the `NaN` and `Infinity` that Python writes, as strings.
+pub(crate) fn parse_json<T: DeserializeOwned>(text: &[u8]) -> serde_json::Result<T> {
+    match serde_json::from_slice(text) {
+        Err(error) if error.is_syntax() => serde_json::from_slice(&quote_non_finite(text)),
+        outcome => outcome,
+    }
+}
+
+fn quote_non_finite(text: &[u8]) -> Cow<'_, [u8]> {
+    // Strings are matched too, so that the words inside them are passed over.
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?s-u)"(?:[^"\\]|\\.)*"|NaN|-?Infinity"#)
+            .expect("the pattern is a constant, and the tests use it")
+    });
+    WORDS.replace_all(text, |found: &Captures| match &found[0] {
+        string @ [b'"', ..] => string.to_vec(),
+        word => [b"\"", word, b"\""].concat(),
+    })
+}
+
+/// The cause and the next step. The parsed text starts on `first_line` of its file.
+pub(crate) fn explain(error: &serde_json::Error, first_line: usize) -> String {
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    let place = format!("line {} column {}", first_line + error.line().saturating_sub(1), error.column());
     match error.classify() {
-        Category::Syntax => format!("it is not strict JSON, which has no NaN, comment or trailing comma ({error})"),
-        Category::Eof => format!("it is empty or stops halfway ({error})"),
-        Category::Data | Category::Io => error.to_string(),
+        Category::Io => message,
+        Category::Eof => format!("it is empty or stops halfway, at {place}; copy it again"),
+        Category::Data => format!("{cause} at {place}; correct it there"),
+        Category::Syntax if cause.starts_with("invalid unicode") => format!("{place} is not UTF-8; save it as UTF-8"),
+        Category::Syntax if cause == "trailing characters" => {
+            format!("more follows the JSON value, at {place}; keep only one value there")
+        }
+        Category::Syntax => format!("it is not JSON ({cause} at {place}); remove any comment or stray character"),
     }
 }

@@ -9,6 +9,11 @@ pub(crate) fn number(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number| number.is_finite())
 }
 
+/// Whether a value is the text of `NaN` or of an infinity.
+pub(crate) fn is_non_finite(value: &Value) -> bool {
+    value.as_str().and_then(|text| text.trim().parse::<f64>().ok()).is_some_and(|number| !number.is_finite())
+}
+
 /// A whole number of at least 0, also when it was saved as `64.0`.
 pub(crate) fn count(value: &Value) -> Option<u64> {
     let whole = || number(value).filter(|number| *number >= 0.0 && number.fract() == 0.0).map(|number| number as u64);

@@ -2,9 +2,11 @@
 
 mod energy;
 mod expected;
+mod record;
 mod records;
 mod requests;
 mod run;
+mod texts;
 mod validate;
 
 use std::path::{Path, PathBuf};

@@ -1,7 +1,7 @@
 use serde_json::json;
 use tracemill_aggregate::fixed;
 
-use crate::support::{Made, assert_fields, codes};
+use crate::support::{Made, assert_fields, codes, utf16};
 
 #[test]
 fn times_become_seconds_and_a_zero_has_no_inverse() {
@@ -49,11 +49,28 @@ fn another_kind_of_file_is_refused() {
     let made = Made::new();
     made.patch("raw.json", json!({"output_throughput": "fast"}));
     assert!(fixed(&made.fixed).unwrap_err().to_string().contains("output_throughput is \"fast\""));
-    for (content, expected) in
-        [("{}", "num_prompts is missing"), ("[1]", "tracemill bench"), ("{\"a\": NaN}", "line 1")]
-    {
+    let cases: [(&[u8], &str); _] = [
+        (b"{}", "num_prompts is missing"),
+        (b"[1]", "tracemill bench"),
+        (b"{\"a\": NaN,\n}", "trailing comma at line 2"),
+        (b"{}\n{}", "more follows the JSON value, at line 2"),
+        (b"{\"model_id\": \"caf\xe9\"}", "is not UTF-8"),
+        (b"{\0}\0", "UTF-16 without a byte-order mark"),
+    ];
+    for (content, expected) in cases {
         made.write("raw.json", content);
         let error = fixed(&made.fixed).unwrap_err().to_string();
         assert!(error.contains("raw.json") && error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_result_reads_the_same_however_it_was_saved() {
+    let made = Made::new();
+    let (clean, pretty) = (made.fixed().row, format!("{:#}", made.read("raw.json")));
+    let by_python = pretty.replacen('{', r#"{"burstiness": Infinity, "std_itl_ms": NaN, "note": "\\\"NaN","#, 1);
+    for saved in [utf16(&pretty.replace('\n', "\r\n")), pretty.replace(": 4,", ": 4.0,").into(), utf16(&by_python)] {
+        made.write("raw.json", saved);
+        assert_eq!(made.fixed().row, clean);
     }
 }

@@ -100,11 +100,45 @@ fn records_read_the_same_however_they_were_saved() {
     let made = Made::new();
     let (clean, text) = (made.agentic().row, fs_err::read_to_string(made.path(RECORDS)).unwrap());
     let spelled = text.replace(":1000,", ":\"1000\",").replace(":100,", ":100.0,");
-    for saved in [utf16(&text), format!("\u{feff}\r\n{}", text.replace('\n', "\r\n\r\n")).into(), spelled.trim().into()]
-    {
-        made.write(RECORDS, saved);
-        assert_eq!(made.agentic().row, clean);
+    let mut records: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    records[0]["note"] = "a \"}} NaN\\".into();
+    let pretty: String = records.iter().map(|record| format!("{record:#}\n")).collect();
+    for saved in [
+        utf16(&text),
+        format!("\u{feff}\r\n{}", text.replace('\n', "\r\n\r\n")).into(),
+        text.replace('\n', "\n\u{feff}").into(),
+        text.replace('\n', "\r").into(),
+        spelled.trim().into(),
+        utf16(&pretty.replace('\n', "\r\n")),
+        pretty.into(),
+        json!(records).to_string().into(),
+        format!("{:#}", json!(records)).into(),
+        text.replace("[1.0,2.0]", "[NaN,-Infinity]").into(),
+    ] {
+        made.write(RECORDS, &saved);
+        assert_eq!(made.agentic().row, clean, "{}", String::from_utf8_lossy(&saved));
     }
+}
+
+#[test]
+fn a_time_that_python_wrote_as_nan_is_skipped() {
+    let made = Made::new();
+    let text = fs_err::read_to_string(made.path(RECORDS)).unwrap();
+    made.write(RECORDS, text.replace(":30.0,", ":NaN,"));
+    assert_fields(&made.agentic().row, json!({"request_metrics.latency.itl.mean": 0.01, "num_requests_successful": 2}));
+    made.write(SUMMARY, r#"{"request_count": {"avg": 2}, "error_request_count": {"avg": NaN}}"#);
+    assert_eq!(codes(&made.agentic().failures), ["summary_unreadable"]);
+}
+
+#[test]
+fn a_fault_in_indented_records_is_placed_and_a_torn_end_is_noticed() {
+    let made = Made::new();
+    let one = format!("{:#}\n", record(0, 1000, 1.0));
+    made.write(RECORDS, format!("{one}{}", one.replacen("\"profiling\"", "profiling", 1)));
+    let (error, start) = (made.try_agentic().unwrap_err().to_string(), one.lines().count() + 1);
+    assert!(error.contains(&format!("jsonl:{start}: ")) && error.contains(&format!("line {}", start + 2)), "{error}");
+    made.write(RECORDS, format!("{one}{one}{}", &one[..80]));
+    assert_eq!(codes(&made.agentic().failures), ["incomplete_run"]);
 }
 
 #[test]
@@ -113,7 +147,7 @@ fn a_bad_record_is_named_with_its_line_and_cause() {
     let good = record(0, 1000, 1.0).to_string();
     for (bad, expected) in [
         (good[..40].to_owned(), "jsonl:3: the record stops halfway"),
-        ("nonsense".to_owned(), "jsonl:3: it is not strict JSON"),
+        ("nonsense".to_owned(), "jsonl:3: it is not JSON"),
         ("{\"id\": 1}".to_owned(), "jsonl:3: this is no request record"),
         (good.replace("\"ms\"", "\"sec\""), "jsonl:3: a time is in \"sec\""),
         (good.replace(":1000,", ":\"1,000\","), "jsonl:3: \"1,000\" is not a number"),
