@@ -126,7 +126,10 @@ fn success_rate(fields: &Value) -> Option<f64> {
 }
 
 fn validate(run: &FixedRun, fields: &Value, findings: &mut Findings) {
-    let Some(completed) = count(&fields["completed"]) else { return };
+    let Some(completed) = count(&fields["completed"]) else {
+        let message = "the result does not count its completed requests, so failed ones go unseen; restore the file";
+        return findings.warn("counts_missing", message);
+    };
     let prompts = count(&fields["num_prompts"]).unwrap_or(completed);
     let failed = prompts.saturating_sub(completed);
     if completed == 0 {

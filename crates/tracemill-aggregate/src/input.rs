@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{BufReader, Cursor, Read};
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -15,6 +15,13 @@ use crate::Error;
 const BUFFER_BYTES: usize = 256 << 10;
 /// A file with `NaN` in it is held in memory, up to this size.
 const MAX_MENDED_BYTES: u64 = 256 << 20;
+
+/// A path whose ancestors are the folders above it, however it was spelled. Links are kept where that can be done.
+pub(crate) fn full_path(path: &Path) -> PathBuf {
+    let goes_up = path.components().any(|part| part == Component::ParentDir);
+    let full = if goes_up { path.canonicalize() } else { std::path::absolute(path) };
+    full.unwrap_or_else(|_| path.to_owned())
+}
 
 /// The file as UTF-8, whatever its byte order mark says. The first `fill_buf` gives a whole buffer, to tell its
 /// layout by.

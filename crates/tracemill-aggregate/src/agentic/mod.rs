@@ -2,6 +2,7 @@
 
 mod energy;
 mod expected;
+mod folders;
 mod record;
 mod records;
 mod requests;
@@ -9,12 +10,11 @@ mod run;
 mod texts;
 mod validate;
 
-use std::path::{Path, PathBuf};
-
 use serde_json::{Value, json};
 use tracemill_workload::Notify;
 
 use self::expected::Corpus;
+use self::folders::{Folders, RECORDS};
 use self::records::Records;
 pub use self::run::{AgenticRun, KvOffload};
 use crate::Error;
@@ -23,13 +23,10 @@ use crate::numbers::{block, count, extend, ratio, round_all};
 use crate::outcome::{Aggregate, Findings};
 use crate::server::{self, ClientTotals, Metrics};
 
-const ARTIFACTS: &str = "aiperf_artifacts";
-const RECORDS: &str = "profile_export.jsonl";
-
 pub fn agentic(run: &AgenticRun, notify: Notify) -> Result<Aggregate, Error> {
     let deployment = &run.deployment;
     let mut findings = Findings::starting_with(deployment.check()?);
-    let Folders { launcher, artifacts } = Folders::find(&run.dir)?;
+    let Folders { launcher, artifacts } = Folders::find(&run.dir, &mut findings)?;
     let summary = validate::read_summary(&artifacts.join("profile_export_aiperf.json"), &mut findings);
     let dataset = &summary["metadata"]["dataset"];
     let corpus = Corpus::load(run.hub.as_ref(), dataset, notify, &mut findings);
@@ -58,30 +55,6 @@ pub fn agentic(run: &AgenticRun, notify: Notify) -> Result<Aggregate, Error> {
     Ok(findings.conclude(row, corrections))
 }
 
-struct Folders {
-    launcher: PathBuf,
-    artifacts: PathBuf,
-}
-
-impl Folders {
-    fn find(dir: &Path) -> Result<Self, Error> {
-        let usual = dir.join(ARTIFACTS);
-        let mut children: Vec<_> =
-            std::fs::read_dir(&usual).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-        children.sort();
-        let mut candidates = [usual.clone()].into_iter().chain(children).chain([dir.to_owned()]);
-        let artifacts = candidates.find(|folder| folder.join(RECORDS).is_file()).ok_or_else(|| {
-            Error(format!(
-                "there is no {RECORDS} in {} or {}; name the folder of a run that was made without --profile-export-prefix",
-                usual.display(),
-                dir.display()
-            ))
-        })?;
-        let launcher = dir.parent().filter(|_| artifacts == dir && dir.ends_with(ARTIFACTS)).unwrap_or(dir);
-        Ok(Self { launcher: launcher.to_owned(), artifacts })
-    }
-}
-
 fn identity(run: &AgenticRun, summary: &Value, findings: &mut Findings) -> Value {
     let settings = &summary["input_config"];
     let mut phases = settings["phases"].as_array().into_iter().flatten();
@@ -89,6 +62,9 @@ fn identity(run: &AgenticRun, summary: &Value, findings: &mut Findings) -> Value
     let declared = run.concurrency.map(u64::from);
     if let Some((declared, used)) = declared.zip(used).filter(|(declared, used)| declared != used) {
         findings.warn("label_mismatch", format!("the row says conc {declared}, but the run had {used}; check CONC"));
+    }
+    if declared.or(used).is_none() {
+        findings.warn("concurrency_unknown", "the run does not tell its concurrency, so conc is 0; give CONC (--conc)");
     }
     let model = run.model.as_deref().or(settings["models"]["items"][0]["name"].as_str()).unwrap_or_default();
     let mut row = run.deployment.identity_fields(declared.or(used).unwrap_or(0), model);

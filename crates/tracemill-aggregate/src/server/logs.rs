@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-use crate::input::open_text;
+use crate::input::{full_path, open_text};
 use crate::numbers::sum;
 
 const HEAD_BYTES: u64 = 64 << 20;
@@ -17,7 +17,8 @@ pub(super) struct Logs(BTreeSet<PathBuf>);
 impl Logs {
     /// `server.log`, and the logs of a multi-node job's workers, which lie above the folder of one concurrency.
     pub(super) fn find(dir: &Path) -> Self {
-        let folders = dir.ancestors().take(1 + FOLDERS_UP).map(|folder| Path::new(".").join(folder));
+        let dir = full_path(dir);
+        let folders = dir.ancestors().take(1 + FOLDERS_UP);
         let files = folders.flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
         let workers = files.filter(|path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -7,7 +7,9 @@ mod variables;
 use std::path::{Path, PathBuf};
 
 use tracemill_workload::hub::Hub;
+use tracemill_workload::{Notice, Notify};
 
+use self::names::both_names;
 pub use self::names::{AGENTIC, FIXED, Group, Kind, Variable};
 use self::server::{deployment, has_gpu_count, kv_offload};
 pub use self::variables::Variables;
@@ -44,21 +46,19 @@ pub fn agentic(
 }
 
 /// The run, and where its row goes.
-pub fn fixed(given: &Variables, file: Option<PathBuf>) -> Result<(FixedRun, PathBuf), Error> {
+pub fn fixed(given: &Variables, file: Option<PathBuf>, notify: Notify) -> Result<(FixedRun, PathBuf), Error> {
     let mut required = vec!["RUNNER_TYPE", "MODEL_PREFIX", "FRAMEWORK", "PRECISION", "ISL", "OSL"];
     required.extend(file.is_none().then_some("RESULT_FILENAME"));
     required.extend((given.switch("IS_MULTINODE")? != Some(true) && !has_gpu_count(given)).then_some("TP"));
     given.require(&required, "a fixed-length row")?;
     let result = file.unwrap_or_else(|| result_file(given).into());
     let row = result.with_file_name(format!("agg_{}", result.file_name().unwrap_or_default().to_string_lossy()));
-    let usual_logs = [result.with_file_name(POWER_LOGS[0])].into_iter().chain(POWER_LOGS.map(PathBuf::from));
-    let logs: Vec<_> = given.text("GPU_METRICS_CSV").map(PathBuf::from).into_iter().chain(usual_logs).collect();
     let run = FixedRun {
+        gpu_metrics: power_log(given, &result, notify),
         result,
         deployment: deployment(given)?,
         input_length: given.count("ISL")?.unwrap_or(0),
         output_length: given.count("OSL")?.unwrap_or(0),
-        gpu_metrics: logs.iter().find(|log| log.is_file()).unwrap_or(&logs[0]).clone(),
         power_package: PowerPackage {
             dir: given.text_or("POWER_ARTIFACT_DIR", "LOGS/power").into(),
             producer_commit: given.text("POWER_PRODUCER_SHA"),
@@ -66,6 +66,20 @@ pub fn fixed(given: &Variables, file: Option<PathBuf>) -> Result<(FixedRun, Path
         power: demand(given)?,
     };
     Ok((run, row))
+}
+
+/// The first log that exists. Like upstream, this looks in the usual places even when one was named.
+fn power_log(given: &Variables, result: &Path, notify: Notify) -> PathBuf {
+    let named = given.text("GPU_METRICS_CSV").map(PathBuf::from);
+    let beside_result = result.with_file_name(POWER_LOGS[0]);
+    let usual = [beside_result.clone()].into_iter().chain(POWER_LOGS.map(PathBuf::from));
+    let found = named.clone().into_iter().chain(usual).find(|log| log.is_file());
+    if let Some(missing) = named.as_ref().filter(|log| !log.is_file()) {
+        let effect = found.as_ref().map_or(String::new(), |log| format!(", so {} is read instead", log.display()));
+        let message = format!("there is no {}{effect}; check {}", missing.display(), both_names("GPU_METRICS_CSV"));
+        notify(Notice::Warning { code: "power_log_missing", message });
+    }
+    found.or(named).unwrap_or(beside_result)
 }
 
 fn result_file(given: &Variables) -> String {

@@ -33,6 +33,7 @@ fn failed_and_mislabelled_runs_are_found() {
         (json!({"num_prompts": 20, "completed": 19, "total_input_tokens": 19_000}), vec![], vec![]),
         (json!({"num_prompts": 3}), vec!["error_rate"], vec![]),
         (json!({"completed": 0}), vec!["no_success"], vec![]),
+        (json!({"completed": "n/a"}), vec![], vec!["counts_missing"]),
         (json!({"total_output_tokens": 0}), vec![], vec!["usage_missing"]),
         (json!({"total_input_tokens": 16_000}), vec![], vec!["label_mismatch"]),
         (json!({"max_concurrency": null}), vec![], vec!["no_concurrency_limit"]),

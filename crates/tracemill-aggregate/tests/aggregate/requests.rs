@@ -176,17 +176,40 @@ fn a_torn_last_record_is_dropped_and_fails_the_run() {
 }
 
 #[test]
-fn the_artifacts_are_found_a_level_deeper_or_by_their_own_folder() {
+fn a_run_gives_the_same_row_by_any_of_its_folders() {
     let mut made = Made::new();
     made.write("server.log", "GPU KV cache size: 5 tokens");
+    made.write("../watchtower-0.out", "GPU KV cache size: 7 tokens");
     let usual = made.agentic().row;
+    assert_eq!(usual["kv_cache_pool_tokens"], 12);
     made.agentic.dir = made.path("aiperf_artifacts");
     assert_eq!(made.agentic().row, usual);
     fs_err::rename(made.path("aiperf_artifacts"), made.path("b")).unwrap();
-    made.write("aiperf_artifacts/c/profile_export.jsonl", "");
+    made.write("aiperf_artifacts/.DS_Store", "");
     fs_err::rename(made.path("b"), made.path("aiperf_artifacts/b")).unwrap();
-    made.agentic.dir.pop();
-    assert_eq!(made.agentic().row, usual);
-    made.agentic.dir.push("nowhere");
-    assert!(made.try_agentic().unwrap_err().to_string().contains("there is no profile_export.jsonl"));
+    for dir in ["", "aiperf_artifacts/b", "aiperf_artifacts/b/../.."] {
+        made.agentic.dir = made.path(dir);
+        assert_eq!(made.agentic().row, usual, "{dir}");
+    }
+    made.write("aiperf_artifacts/c/profile_export.jsonl", "");
+    let aggregate = made.agentic();
+    assert_eq!(codes(&aggregate.warnings), ["several_runs"]);
+    assert_eq!(aggregate.row["request_metrics"], usual["request_metrics"]);
+}
+
+#[test]
+fn a_path_that_holds_no_run_is_refused_with_the_reason() {
+    let mut made = Made::new();
+    made.write("packed/profile_export.jsonl.gz", "");
+    made.write("prefixed/mine.jsonl", "");
+    for (dir, advice) in [
+        ("nowhere", "check the path"),
+        (RECORDS, "it is a file"),
+        ("packed", "gunzip"),
+        ("prefixed", "--profile-export-prefix"),
+    ] {
+        made.agentic.dir = made.path(dir);
+        let error = made.try_agentic().unwrap_err().to_string();
+        assert!(error.contains("there is no profile_export.jsonl") && error.contains(advice), "{error}");
+    }
 }

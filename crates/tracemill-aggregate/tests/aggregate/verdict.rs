@@ -92,3 +92,10 @@ fn the_harnesss_runs_are_doubted_by_what_they_leave_behind() {
         ["records_mismatch", "scenario_invalid", "client_lag", "usage_missing", "label_mismatch", "simulated"];
     assert_eq!(codes(&made.agentic().warnings), expected);
 }
+
+#[test]
+fn a_concurrency_that_nobody_states_is_not_taken_for_zero_in_silence() {
+    let made = Made::new();
+    made.patch(SUMMARY, json!({"input_config": null}));
+    assert_eq!(codes(&made.agentic().warnings), ["concurrency_unknown"]);
+}

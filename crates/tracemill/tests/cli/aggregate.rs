@@ -111,6 +111,28 @@ fn a_run_that_fails_a_check_still_gets_its_row() {
     assert_eq!(read_json(dir.path().join("new/folder/row.json"))["power_valid"], 0);
 }
 
+#[test]
+fn a_run_is_the_same_from_inside_its_folder() {
+    let dir = made_run();
+    fs_err::write(dir.path().join("results/server.log"), "GPU KV cache size: 5 tokens").unwrap();
+    fs_err::write(dir.path().join("watchtower-0.out"), "GPU KV cache size: 7 tokens").unwrap();
+    for inside in ["results", "results/aiperf_artifacts"] {
+        let flags = "aggregate agentic . --result-filename row --kv-offloading none --framework vllm --json";
+        let ran = run(tracemill().current_dir(dir.path().join(inside)).args(flags.split(' '))).expect_status(0);
+        assert_eq!(serde_json::from_str::<Value>(&ran.stdout).unwrap()["kv_cache_pool_tokens"], 12, "{inside}");
+    }
+}
+
+#[test]
+fn a_named_power_log_is_never_passed_over_in_silence() {
+    let dir = tempfile::tempdir().unwrap();
+    let result = json!({"model_id": "m", "max_concurrency": 1, "total_token_throughput": 2, "output_throughput": 1});
+    fs_err::write(dir.path().join("raw.json"), result.to_string()).unwrap();
+    fs_err::write(dir.path().join("gpu_metrics.csv"), "").unwrap();
+    let ran = aggregate(&dir, &format!("fixed raw.json {NAMES} ISL=1 OSL=1 TP=1 --gpu-metrics-csv typo.csv"));
+    assert!(ran.expect_status(0).stderr.contains("there is no typo.csv, so gpu_metrics.csv is read instead"));
+}
+
 /// A server whose log says what was really served.
 fn simulate(dir: &TempDir, faults: Faults) -> Server {
     let engine =

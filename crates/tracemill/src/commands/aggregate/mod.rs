@@ -46,17 +46,19 @@ enum Kind {
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
+    let loading = Loading::new();
+    let notify = |notice| loading.show(notice);
     let (aggregate, path) = match args.kind {
         Kind::Agentic { dir, flags } => {
             let (run, path) = settings::agentic(&flags.given, dir, &|name| std::env::var(name).ok())?;
-            let loading = Loading::new();
-            (tracemill_aggregate::agentic(&run, &|notice| loading.show(notice))?, path)
+            (tracemill_aggregate::agentic(&run, &notify)?, path)
         }
         Kind::Fixed { file, flags } => {
-            let (run, path) = settings::fixed(&flags.given, file)?;
+            let (run, path) = settings::fixed(&flags.given, file, &notify)?;
             (tracemill_aggregate::fixed(&run)?, path)
         }
     };
+    loading.finish();
     report(&aggregate, &path, args.json)
 }
 
