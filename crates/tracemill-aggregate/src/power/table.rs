@@ -26,6 +26,8 @@ pub(super) struct Table {
     delimiter: u8,
     /// Of the row that was read last.
     pub line_number: usize,
+    /// The row that was read last ended in a unit, such as `W`.
+    ended_in_unit: bool,
     parser: csv::Reader<std::io::Cursor<Vec<u8>>>,
 }
 
@@ -33,7 +35,14 @@ impl Table {
     /// The header is the first line with several cells of which one passes `is_known`.
     pub(super) fn open(path: &Path, is_known: impl Fn(&str) -> bool) -> Result<Self, Error> {
         let reader = Box::new(open_text(path)?);
-        let mut table = Self { reader, header: Vec::new(), delimiter: b',', line_number: 0, parser: parser(b',') };
+        let mut table = Self {
+            reader,
+            header: Vec::new(),
+            delimiter: b',',
+            line_number: 0,
+            ended_in_unit: false,
+            parser: parser(b','),
+        };
         while table.header.is_empty() && table.line_number < MAX_PREAMBLE_LINES {
             let Some(line) = table.next_line().map_err(|error| Error::reading(path, error))? else { break };
             let occurrences = |delimiter: &u8| line.iter().filter(|byte| *byte == delimiter).count();
@@ -57,8 +66,11 @@ impl Table {
             let is_ended = line.ends_with(b"\n") || line.ends_with(b"\r");
             let cells = self.split(line);
             let is_header = cells.iter().zip(&self.header).all(|(cell, name)| cell.eq_ignore_ascii_case(name));
-            if !is_header && cells.iter().any(|cell| !cell.is_empty()) && (is_ended || cells.len() >= self.header.len())
-            {
+            // A cut within the last cell leaves a smaller number, which only its missing unit gives away.
+            let ends_in_unit = cells.last().is_some_and(|cell| cell.ends_with(char::is_alphabetic));
+            let is_torn = !is_ended && (cells.len() < self.header.len() || (self.ended_in_unit && !ends_in_unit));
+            if !is_header && !is_torn && cells.iter().any(|cell| !cell.is_empty()) {
+                self.ended_in_unit = ends_in_unit;
                 return Ok(Some(cells));
             }
         }

@@ -84,6 +84,19 @@ fn every_form_of_the_log_gives_the_same_energy() {
 }
 
 #[test]
+fn a_last_sample_that_is_cut_within_its_watts_is_not_read_as_fewer() {
+    let made = Made::new();
+    let whole =
+        log("timestamp, index, power.draw [W]", |time, gpu, watts| format!("{}, {gpu}, {watts} W", clock(time, 0)));
+    // This sample is the one that closes the window.
+    let end = whole.find("255 W").unwrap();
+    made.write(LOG, &whole[..end + "255 W".len()]);
+    assert_eq!(made.agentic().row["total_gpu_energy_j"], 3000.0);
+    made.write(LOG, &whole[..end + "25".len()]);
+    assert_eq!(made.agentic().row["power_valid"], 0);
+}
+
+#[test]
 fn local_times_are_those_of_the_runs_machine() {
     let made = Made::new();
     made.write(LOG, nvidia(-8));
