@@ -1,6 +1,5 @@
 //! Loads a whole data set: finds its files, builds its traces and applies the filters.
 
-use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
@@ -23,7 +22,10 @@ impl Location {
     /// The local files that hold the traces, downloaded first if need be.
     pub fn files(&self, hub: &Hub, notify: Notify) -> Result<Vec<PathBuf>, Error> {
         match self {
-            Self::Local(path) => weka::trace_files(path),
+            Self::Local(path) => {
+                weka::warn_of_subfolders(path, notify);
+                weka::trace_files(path)
+            }
             Self::Hub { repo } => datasets::fetch(hub, repo, notify),
         }
     }
@@ -41,19 +43,14 @@ pub struct Filter {
 /// Loads at least one trace, in file order.
 pub fn load(files: &[PathBuf], options: &Options, filter: Filter, notify: Notify) -> Result<Vec<Trace>, Error> {
     let mut traces = Vec::new();
-    let mut origins = HashMap::new();
     let mut too_long = Vec::new();
     let mut emptied = 0;
     let convert = |recording: weka::Recording| {
-        let (id, peak) = (recording.id.clone(), recording.peak_context(options.max_output_tokens));
+        let peak = recording.peak_context(options.max_output_tokens);
         let fits = filter.max_context.is_none_or(|max| peak <= max);
-        Ok((id, peak, fits.then(|| build::build(recording, options)).transpose()?))
+        Ok((peak, fits.then(|| build::build(recording, options)).transpose()?))
     };
-    weka::read(files, notify, convert, |(id, peak, built), origin| {
-        if let Some(earlier) = origins.insert(id.clone(), origin) {
-            let cause = format!("trace id {id:?} is also used at {earlier}; give each trace an id of its own");
-            return Err(origin.error(weka::Fault::whole(cause)));
-        }
+    weka::read(files, notify, convert, |(peak, built)| {
         match built {
             Some(Some(trace)) => traces.push(trace),
             Some(None) => emptied += 1,
@@ -64,17 +61,17 @@ pub fn load(files: &[PathBuf], options: &Options, filter: Filter, notify: Notify
 
     if traces.is_empty() {
         return Err(Error::Corpus(match too_long.iter().min() {
-            _ if emptied > 0 => "--synthesis-max-isl removes every request; raise it".to_owned(),
-            Some(smallest) => format!(
+            Some(smallest) if emptied == 0 => format!(
                 "no trace fits --max-context-length: the smallest needs {smallest} tokens; \
                  raise the limit, or scale the traces down with `tracemill traces shrink`"
             ),
-            None => "the input holds no trace; check the path".to_owned(),
+            _ => "--synthesis-max-isl removes every request; raise it".to_owned(),
         }));
     }
+    let read = traces.len() + too_long.len() + emptied;
     for (count, flag) in [(too_long.len(), "--max-context-length"), (emptied, "--synthesis-max-isl")] {
         if count > 0 {
-            let message = format!("{flag} removed {count} of {} traces; raise it to keep them", origins.len());
+            let message = format!("{flag} removed {count} of {read} traces; raise it to keep them");
             notify(Notice::Warning { code: "traces_filtered", message });
         }
     }

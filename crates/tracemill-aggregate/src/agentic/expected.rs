@@ -28,7 +28,7 @@ impl Corpus {
             });
             Ok((recording.id.clone(), lengths.collect()))
         };
-        let outcome = weka::read(&files, notify, lengths, |(id, lengths), _| {
+        let outcome = weka::read(&files, notify, lengths, |(id, lengths)| {
             corpus.0.insert(id, lengths);
             Ok(ControlFlow::Continue(()))
         });

@@ -36,7 +36,7 @@ pub fn write(
         let (shrunk, same_streams) = shrink_and_compare(recording, target)?;
         Ok((Line::new(&shrunk), (!same_streams).then_some(shrunk.id)))
     };
-    weka::read(files, notify, convert, |(line, reshaped_id), _| {
+    weka::read(files, notify, convert, |(line, reshaped_id)| {
         writer.add(&line)?;
         written += 1;
         reshaped.extend(reshaped_id);
@@ -50,7 +50,7 @@ pub fn write(
         );
         notify(Notice::Warning { code: "streams_changed", message });
     }
-    if written == 0 { Err(Error::Corpus("the input holds no trace; check the path".to_owned())) } else { Ok(()) }
+    Ok(())
 }
 
 /// Multiplies all lengths of the trace by one factor that makes it fit. A trace that fits already keeps its lengths.

@@ -1,6 +1,6 @@
 //! Reads the recordings of many files in order, parsing on all cores with a bounded amount of text in memory.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, ErrorKind};
 use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
@@ -12,78 +12,22 @@ use rayon::prelude::*;
 use serde::de::IgnoredAny;
 
 use super::documents::{Document, Documents};
-use super::parse::shortened;
-use super::{Fault, Recording, parse};
+use super::fault::{Fault, Origin, shortened};
+use super::parse::parse;
+use super::recording::Recording;
 use crate::{Error, Notice, Notify};
 
 /// Text is parsed in batches of about this size.
 const BATCH_BYTES: usize = 16 << 20;
 const BATCH_DOCUMENTS: usize = 4096;
 
-/// The file and line on which a trace starts.
-#[derive(Debug, Clone, Copy)]
-pub struct Origin<'a> {
-    path: &'a Path,
-    line: usize,
-}
-
-impl std::fmt::Display for Origin<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}", self.path.display(), self.line)
-    }
-}
-
-impl Origin<'_> {
-    pub(crate) fn error(self, fault: Fault) -> Error {
-        let mut place = match fault.position {
-            Some((line, column)) => format!("{}:{}:{column}", self.path.display(), self.line + line.saturating_sub(1)),
-            None => self.to_string(),
-        };
-        if !fault.field.is_empty() {
-            place = format!("{place}: {}", fault.field);
-        }
-        Error::Trace { place, cause: fault.cause }
-    }
-}
-
-/// Whether a file of this name holds traces. Hidden files, such as the `._name` copies of macOS, do not.
-pub(crate) fn is_trace_file_name(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let plain = [".gz", ".zst", ".zstd"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name);
-    !name.starts_with('.') && [".json", ".jsonl", ".ndjson"].iter().any(|ending| plain.ends_with(ending))
-}
-
-/// The file itself, or the trace files directly in a directory, sorted by name.
-pub fn trace_files(path: &Path) -> Result<Vec<PathBuf>, Error> {
-    let metadata = std::fs::metadata(path)
-        .map_err(|error| Error::Corpus(format!("cannot open {}: {error}; check the path", path.display())))?;
-    if !metadata.is_dir() {
-        return Ok(vec![path.to_owned()]);
-    }
-    let mut files = Vec::new();
-    for entry in fs_err::read_dir(path)? {
-        let entry = entry?;
-        if is_trace_file_name(&entry.file_name().to_string_lossy()) && !entry.path().is_dir() {
-            files.push(entry.path());
-        }
-    }
-    if files.is_empty() {
-        return Err(Error::Corpus(format!(
-            "{} has no .json or .jsonl file, plain or compressed; name the folder that holds the traces directly",
-            path.display()
-        )));
-    }
-    files.sort();
-    Ok(files)
-}
-
 /// Runs `convert` on each recording in parallel, and hands the results to `accept` in file order until it breaks.
-/// A fault that comes after the break is not reported.
-pub fn read<'a, T: Send>(
-    files: &'a [PathBuf],
+/// There must be a trace, and no two may share an id. A fault that comes after the break is not reported.
+pub fn read<T: Send>(
+    files: &[PathBuf],
     notify: Notify,
     convert: impl Fn(Recording) -> Result<T, Fault> + Sync,
-    mut accept: impl FnMut(T, Origin<'a>) -> Result<ControlFlow<()>, Error>,
+    mut accept: impl FnMut(T) -> Result<ControlFlow<()>, Error>,
 ) -> Result<(), Error> {
     let total_bytes = files.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
     let mut texts = Texts {
@@ -95,7 +39,7 @@ pub fn read<'a, T: Send>(
     };
     let mut buffer = Vec::new();
     let mut unknown_keys = BTreeSet::new();
-    let mut traces = 0;
+    let mut origins = HashMap::new();
     'files: loop {
         let batch = texts.next_batch(&mut buffer);
         if batch.is_empty() {
@@ -106,10 +50,12 @@ pub fn read<'a, T: Send>(
                 let (origin, text) = document?;
                 let parsed = parse(&buffer[text]).map_err(|fault| origin.error(fault))?;
                 let several = parsed.recordings.len() > 1;
-                let values: Vec<_> = (parsed.recordings.into_par_iter())
+                let values: Vec<Result<_, Fault>> = (parsed.recordings.into_par_iter())
                     .map(|recording| {
-                        let id = several.then(|| recording.id.clone());
-                        convert(recording).map_err(|fault| fault.in_trace(id.as_deref()))
+                        let id = recording.id.clone();
+                        let value =
+                            convert(recording).map_err(|fault| fault.in_trace(several.then_some(id.as_str())))?;
+                        Ok((id, value))
                     })
                     .collect();
                 Ok((origin, values, parsed.unknown_keys))
@@ -119,14 +65,27 @@ pub fn read<'a, T: Send>(
             let (origin, values, keys) = document?;
             unknown_keys.extend(keys);
             for value in values {
-                traces += 1;
-                if accept(value.map_err(|fault| origin.error(fault))?, origin)?.is_break() {
+                let (id, value) = value.map_err(|fault| origin.error(fault))?;
+                if let Some(earlier) = origins.insert(id.clone(), origin) {
+                    let cause = format!("trace id {id:?} is also used at {earlier}; give each trace an id of its own");
+                    return Err(origin.error(Fault::whole(cause)));
+                }
+                if accept(value)?.is_break() {
                     break 'files;
                 }
             }
         }
-        notify(Notice::Reading { traces, done_bytes: texts.bytes_read.load(Ordering::Relaxed), total_bytes });
+        let done_bytes = texts.bytes_read.load(Ordering::Relaxed);
+        notify(Notice::Reading { traces: origins.len(), done_bytes, total_bytes });
     }
+    if origins.is_empty() {
+        return Err(Error::Corpus("the input holds no trace; check the path".to_owned()));
+    }
+    warn_of_unknown_keys(&unknown_keys, notify);
+    Ok(())
+}
+
+fn warn_of_unknown_keys(unknown_keys: &BTreeSet<String>, notify: Notify) {
     if !unknown_keys.is_empty() {
         let shown: Vec<_> = unknown_keys.iter().take(10).map(|key| format!("{:?}", shortened(key))).collect();
         let message = format!(
@@ -136,7 +95,6 @@ pub fn read<'a, T: Send>(
         );
         notify(Notice::Warning { code: "unknown_trace_keys", message });
     }
-    Ok(())
 }
 
 /// Where a text comes from, and where it lies in its batch's buffer.

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{self, Deserialize, Deserializer, SeqAccess, Unexpected, Visitor};
 use serde::{Serialize, Serializer};
 
-use super::{MAX_IDS, MAX_TOKENS};
+use super::recording::{MAX_IDS, MAX_TOKENS};
 use crate::BlockIds;
 use crate::ids::Run;
 
@@ -140,8 +140,4 @@ impl Serialize for BlockIds {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.iter())
     }
-}
-
-pub(super) fn request_type<S: Serializer>(streamed: &bool, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(if *streamed { "s" } else { "n" })
 }

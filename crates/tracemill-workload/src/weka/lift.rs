@@ -6,7 +6,7 @@
 
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
-use super::MAX_IDS;
+use super::recording::MAX_IDS;
 use crate::BlockIds;
 use crate::ids::Run;
 

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use flate2::write::GzEncoder;
 use tempfile::TempDir;
 
-use super::{Recording, is_trace_file_name};
+use super::folder::is_trace_file_name;
+use super::recording::Recording;
 use crate::Error;
 
 /// Files in a folder are numbered with six digits, so that their names sort in order.

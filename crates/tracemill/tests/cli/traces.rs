@@ -113,7 +113,9 @@ fn bad_input_exits_with_2_and_writes_nothing() {
     let good = read_json(fixture("traces/made_layout.json")).to_string();
     fs_err::write(folder.path().join("good.json"), &good).unwrap();
     fs_err::write(folder.path().join("bad.jsonl"), format!("{good}\n{}", good.replace(":64,", ":true,"))).unwrap();
+    fs_err::write(folder.path().join("twice.jsonl"), format!("{good}\n{good}")).unwrap();
     for (line, cause) in [
+        ("shrink twice.jsonl --max-context 512 -o out", "is also used at twice.jsonl:1"),
         ("inspect bad.jsonl", "error: bad.jsonl:2:"),
         ("shrink bad.jsonl --max-context 512 -o out", "block_size: invalid type: boolean"),
         ("shrink good.json --max-context 100 -o out", "must hold 4 blocks"),
@@ -129,5 +131,17 @@ fn bad_input_exits_with_2_and_writes_nothing() {
         let ran = traces(&folder, line).expect_status(2);
         assert!(ran.stdout.is_empty() && ran.stderr.contains(cause), "{line}: {}", ran.stderr);
     }
-    assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+    assert_eq!(folder.path().read_dir().unwrap().count(), 3);
+}
+
+#[test]
+fn traces_in_a_subfolder_are_not_left_out_in_silence() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["a.json", "deuxième partie/b.json", ".ipynb_checkpoints/a.json", "notes/README"] {
+        fs_err::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
+        fs_err::copy(fixture("traces/made_layout.json"), folder.path().join(name)).unwrap();
+    }
+    let ran = traces(&folder, "inspect . --json");
+    assert!(ran.stderr.contains("left out 1 subfolder(s)") && ran.stderr.contains("deuxième partie"), "{ran:?}");
+    assert_eq!(json(ran)["traces"], 1);
 }
