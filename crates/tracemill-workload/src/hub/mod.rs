@@ -26,7 +26,8 @@ pub struct Hub {
 impl Hub {
     /// Reads the variables that the Hugging Face libraries read.
     pub fn from_variables(variable: &dyn Fn(&str) -> Option<String>) -> Self {
-        let get = |name: &str| variable(name).filter(|value| !value.is_empty());
+        // A file of variables with CRLF line ends leaves a carriage return in each.
+        let get = |name: &str| variable(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
         let user_home = PathBuf::from(get("HOME").unwrap_or_default());
         let path = |name: &str| {
             get(name).map(|path| path.strip_prefix("~/").map_or(PathBuf::from(&path), |rest| user_home.join(rest)))

@@ -59,7 +59,7 @@ impl<'a> ModelFiles<'a> {
             }
         }
         let advice = match &self.place {
-            Place::Folder(_) => "in that folder; save one there".to_owned(),
+            Place::Folder(_) => "in that folder; `save_pretrained` of transformers writes the former".to_owned(),
             Place::Hub(hub, repo, _) => hub.advice_when_missing(repo),
         };
         Err(first_error.unwrap_or_else(|| failure(self.name, format!("has no {} {advice}", files.join(" or ")))))

@@ -103,7 +103,7 @@ impl Documents {
         Ok(Self { reader, max_bytes, lines_read: 0, started: false })
     }
 
-    /// Appends the next line of JSONL to a buffer, or the whole of any other file.
+    /// Appends the next line of JSONL to a buffer, or else the rest of the file.
     pub(super) fn next(&mut self, buffer: &mut Vec<u8>) -> io::Result<Option<Document>> {
         let blanks = buffer.len();
         if !self.read_blanks(buffer)? {
@@ -123,6 +123,9 @@ impl Documents {
                 self.within_limit(&buffer[start..]).read_to_end(buffer)?;
                 is_whole_file = true;
             }
+        } else if matches!(buffer[start..].trim_ascii(), b"{" | b"[") {
+            // An indented trace follows some that took one line each, as after `cat *.json`.
+            self.within_limit(&buffer[start..]).read_to_end(buffer)?;
         }
         let text = &buffer[start..];
         if text.len() > self.max_bytes {

@@ -13,6 +13,8 @@ use crate::Error;
 
 /// Files in a folder are numbered with six digits, so that their names sort in order.
 const MAX_FILES: usize = 1_000_000;
+/// A name with one of these endings is not meant for a folder.
+const OTHER_ENDINGS: [&str; 9] = ["gz", "zst", "zstd", "xz", "bz2", "zip", "tar", "parquet", "csv"];
 
 /// A recording as one line of JSONL.
 pub struct Line {
@@ -55,19 +57,24 @@ impl Writer {
         let name = path.file_name().filter(|_| is_empty_folder || path.symlink_metadata().is_err());
         let name =
             name.ok_or_else(|| Error::Corpus(format!("{} exists; remove it or name a new path", path.display())))?;
+        let is_file = !is_empty_folder && is_trace_file_name(&name.to_string_lossy());
+        let ending = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+        if !is_file && !is_empty_folder && OTHER_ENDINGS.contains(&&*ending) {
+            let advice = "end its name in .jsonl, .jsonl.gz or .jsonl.zst, or name a folder";
+            return Err(Error::Corpus(format!("traces cannot be stored as {}; {advice}", path.display())));
+        }
         let parent = path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
         fs_err::create_dir_all(parent)?;
         let staging = tempfile::Builder::new().prefix(".incomplete").tempdir_in(parent)?;
         let staged = staging.path().join(name);
         let file = || fs_err::File::create(&staged).map(fs_err::File::into_file);
-        let name = name.to_string_lossy().to_ascii_lowercase();
-        let sink = match name.rsplit('.').next() {
-            _ if is_empty_folder || !is_trace_file_name(&name) => {
+        let sink = match &*ending {
+            _ if !is_file => {
                 fs_err::create_dir(&staged)?;
                 Sink::Folder(staged)
             }
-            Some("gz") => Sink::Gzip(GzEncoder::new(file()?, flate2::Compression::fast())),
-            Some("zst" | "zstd") => Sink::Zstd(zstd::Encoder::new(file()?, 0)?),
+            "gz" => Sink::Gzip(GzEncoder::new(file()?, flate2::Compression::fast())),
+            "zst" | "zstd" => Sink::Zstd(zstd::Encoder::new(file()?, 0)?),
             _ => Sink::Plain(Box::new(file()?)),
         };
         Ok(Self { sink, staged: Some((staging, path.to_owned())), traces: 0 })

@@ -64,6 +64,7 @@ fn every_way_to_store_the_traces_gives_the_same_corpus() {
         ("UTF-16LE", utf16(u16::to_le_bytes)),
         ("UTF-16BE in gzip", gzip(&utf16(u16::to_be_bytes))),
         ("pretty", made().iter().map(|trace| format!("{trace:#}\n")).collect::<String>().into()),
+        ("lines, then pretty", format!("{}{:#}\n{:#}", lines(&made()[..4], "\n"), made()[4], made()[5]).into()),
         ("a list", json!(made()).to_string().into()),
         ("a pretty list", format!("{:#}", json!(made())).into()),
         ("two gzip members", [gzip(start), gzip(end)].concat()),

@@ -86,6 +86,8 @@ fn a_broken_tokenizer_is_named_with_its_fault() {
     let only_code = folder(&[("tokenization.py", b"raise SystemExit")]);
     assert_says(local_tokenizer(only_code.path()).err().unwrap(), &["has no tokenizer.json or tiktoken.model"]);
     assert_says(local_tokenizer("/no/such/folder").err().unwrap(), &["neither an existing path nor a hub name"]);
-    let error = Tokenizer::load("owner/name", "main", &no_hub(), &drop).err().unwrap();
+    let offline =
+        hub_with(&[("HF_HUB_OFFLINE", "1\r"), ("HF_ENDPOINT", "none"), ("HOME", env!("CARGO_TARGET_TMPDIR"))]);
+    let error = Tokenizer::load("owner/name", "main", &offline, &drop).err().unwrap();
     assert_says(error, &["tokenizer owner/name", "offline mode is on"]);
 }

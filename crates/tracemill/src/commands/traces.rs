@@ -147,7 +147,8 @@ impl Input {
 
 impl Output {
     fn write(&self, fill: impl FnOnce(&mut Writer) -> Result<(), Error>) -> Result<(), Failure> {
-        let mut writer = match &self.output {
+        let path = self.output.as_ref().filter(|path| path.as_os_str() != "-");
+        let mut writer = match path {
             Some(path) => Writer::create(path)?,
             None if std::io::IsTerminal::is_terminal(&std::io::stdout()) => {
                 return Err(anyhow!("traces are too long for a terminal; name a file with --output").into());
@@ -158,7 +159,9 @@ impl Output {
             Error::Io(error) => Failure::of_run(error),
             other => other.into(),
         })?;
-        self.output.iter().for_each(|path| terminal::note(&format!("wrote {count} traces to {}", path.display())));
+        if let Some(path) = path {
+            terminal::note(&format!("wrote {count} trace{} to {}", if count == 1 { "" } else { "s" }, path.display()));
+        }
         Ok(())
     }
 }

@@ -80,6 +80,8 @@ fn synthetic_traces_can_be_shrunk_and_read_back() {
 fn a_smaller_corpus_is_the_start_of_a_larger_one() {
     let [one, two] = [1, 2].map(|count| traces(".", &format!("synth -n {count}")).expect_status(0).stdout);
     assert!(two.starts_with(&one) && two.lines().count() == 2);
+    let folder = tempfile::tempdir().unwrap();
+    assert_eq!(traces(&folder, "synth -n 1 -o -").expect_status(0).stdout, one);
 }
 
 #[test]
@@ -126,6 +128,7 @@ fn bad_input_exits_with_2_and_writes_nothing() {
         ("inspect", "required"),
         ("inspect good.json --hf-weka-dataset a/b", "cannot be used with"),
         ("inspect --public-dataset sharegpt", "use an alias such as"),
+        ("synth -n 1 -o out.jsonl.xz", "end its name in .jsonl"),
         ("synth -n 0", "invalid value"),
     ] {
         let ran = traces(&folder, line).expect_status(2);
