@@ -7,7 +7,7 @@ use serde_json::Value;
 use tracemill_workload::Notify;
 use tracemill_workload::corpus::Location;
 use tracemill_workload::hub::Hub;
-use tracemill_workload::weka::{self, Entry, Recording};
+use tracemill_workload::weka::{self, Recording};
 
 use crate::outcome::Findings;
 
@@ -22,10 +22,7 @@ impl Corpus {
         let Some((hub, repo)) = hub.zip(dataset["hf_dataset_name"].as_str()) else { return corpus };
         let Ok(files) = Location::Hub { repo: repo.to_owned() }.files(hub, notify) else { return corpus };
         let lengths = |recording: Recording| {
-            let lengths = recording.entries.iter().filter_map(|entry| match entry {
-                Entry::Request(request) => Some(request.output_tokens),
-                Entry::Subagent(_) => None,
-            });
+            let lengths = recording.top_level_requests().map(|(_, request)| request.output_tokens);
             Ok((recording.id.clone(), lengths.collect()))
         };
         let outcome = weka::read(&files, notify, lengths, |(id, lengths)| {

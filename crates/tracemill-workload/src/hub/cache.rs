@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use walkdir::WalkDir;
+
 use super::repo::Repo;
 
 /// One repository's folder in the cache.
@@ -80,15 +82,8 @@ fn new_file_in(folder: &Path) -> io::Result<tempfile::NamedTempFile> {
 }
 
 /// The files under a snapshot, relative to it.
-pub(super) fn files_under(folder: &Path, depth_left: u8) -> Vec<String> {
-    let mut files = Vec::new();
-    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if !entry.path().is_dir() {
-            files.push(name);
-        } else if depth_left > 0 {
-            files.extend(files_under(&entry.path(), depth_left - 1).iter().map(|file| format!("{name}/{file}")));
-        }
-    }
-    files
+pub(super) fn files_under(folder: &Path) -> Vec<String> {
+    let entries = WalkDir::new(folder).follow_links(true).into_iter().flatten();
+    let files = entries.filter(|entry| entry.file_type().is_file());
+    files.filter_map(|file| Some(file.path().strip_prefix(folder).ok()?.to_str()?.to_owned())).collect()
 }

@@ -157,7 +157,7 @@ impl Hub {
     pub(crate) fn cached(&self, repo: &Repo) -> (PathBuf, Vec<String>) {
         let cache = Cache::new(&self.cache, repo);
         let folder = cache.snapshot(&cache.known_commit());
-        let files = cache::files_under(&folder, 4);
+        let files = cache::files_under(&folder);
         (folder, files)
     }
 }

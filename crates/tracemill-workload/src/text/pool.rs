@@ -1,26 +1,22 @@
-//! One pool of text, tokenized and JSON-escaped once. Consecutive hash ids map to consecutive text, so a message is
-//! a few slices of the pool and no prompt is ever stored, decoded or serialised.
+//! One pool of text, tokenized and JSON-escaped once.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64;
 use rayon::prelude::*;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::generator::{self, Line};
 use super::tokenizer::Tokenizer;
+use crate::Error;
 use crate::weka::{MAX_BLOCK_SIZE, MAX_IDS};
-use crate::{Error, Message, Trace};
 
 /// The pool is a ring whose length is prime, so stepping round it by any block size visits every token once before
 /// it repeats: each of a trace's ids starts at a place of its own.
 const POOL_TOKENS: u32 = 4_000_037;
 const _: () = assert!(POOL_TOKENS >= MAX_IDS && POOL_TOKENS > MAX_BLOCK_SIZE);
-/// A crowded pool may have no start at which all of a trace's openings are free.
-const MAX_PLACEMENTS: u64 = 64;
 /// Enough for some 5,000 different lines. Only these are tokenized, and the pool is a random walk over them.
 const TEMPLATE_ROUNDS: usize = 100;
 const LINES_PER_TASK: usize = 250;
@@ -81,12 +77,16 @@ impl Pool {
         self.escaped.len() as f64 / self.tokens() as f64
     }
 
-    fn tokens(&self) -> u64 {
+    pub(super) fn escaped(&self) -> &[u8] {
+        &self.escaped
+    }
+
+    pub(super) fn tokens(&self) -> u64 {
         self.offsets.len() as u64 - 1
     }
 
     /// The bytes of `count` tokens from `start`, going round the ring as often as it takes.
-    fn slices(&self, start: u64, mut count: u64, emit: &mut impl FnMut(Range<u32>)) {
+    pub(super) fn slices(&self, start: u64, mut count: u64, emit: &mut impl FnMut(Range<u32>)) {
         let mut from = start % self.tokens();
         while count > 0 {
             let to = (from + count).min(self.tokens());
@@ -133,56 +133,4 @@ fn cut_pieces(lines: &[Line], tokenizer: &Tokenizer) -> Result<Vec<Piece>, Error
         start = end;
     }
     Ok(pieces)
-}
-
-/// A corpus with its text.
-pub struct Prompts {
-    traces: std::sync::Arc<[Trace]>,
-    pool: Pool,
-    /// Where each trace's first id starts in the pool.
-    starts: Vec<u64>,
-}
-
-impl Prompts {
-    pub fn new(traces: std::sync::Arc<[Trace]>, pool: Pool, seed: u64) -> Self {
-        // System prompts carry no marker, so two traces whose prompts opened at the same place would share a prefix.
-        let mut taken = HashSet::new();
-        let starts = (traces.iter())
-            .map(|trace| {
-                let openings: HashSet<u64> = trace.turns().filter_map(|turn| turn.ids.first()).collect();
-                let tokens = pool.tokens();
-                let places = |start| openings.iter().map(move |id| (start + id * u64::from(trace.block_size)) % tokens);
-                let first_choice = xxh3_64_with_seed(trace.id.as_bytes(), seed) % tokens;
-                let start = (first_choice..first_choice + MAX_PLACEMENTS)
-                    .find(|&start| places(start).all(|place| !taken.contains(&place)))
-                    .unwrap_or(first_choice);
-                taken.extend(places(start));
-                start
-            })
-            .collect();
-        Self { traces, pool, starts }
-    }
-
-    pub fn traces(&self) -> &std::sync::Arc<[Trace]> {
-        &self.traces
-    }
-
-    /// The text that [`Self::slices`] points into, escaped as the inside of a JSON string.
-    pub fn escaped(&self) -> &[u8] {
-        &self.pool.escaped
-    }
-
-    /// Calls `emit` with each slice of a message's content, in order.
-    pub fn slices(&self, trace: usize, stream: usize, message: &Message, mut emit: impl FnMut(Range<u32>)) {
-        let block_size = u64::from(self.traces[trace].block_size);
-        let stream = &self.traces[trace].streams[stream];
-        for run in stream.turns[message.turn as usize].ids.slice(message.blocks.clone()) {
-            self.pool.slices(self.starts[trace] + run.first * block_size, u64::from(run.len) * block_size, &mut emit);
-        }
-        if message.filler_tokens > 0 {
-            let key = (u64::from(message.turn) << 32 | u64::from(message.filler_tokens))
-                ^ self.starts[trace].rotate_right(24);
-            self.pool.slices(xxh3_64_with_seed(stream.id.as_bytes(), key), u64::from(message.filler_tokens), &mut emit);
-        }
-    }
 }

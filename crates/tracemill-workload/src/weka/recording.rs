@@ -113,6 +113,14 @@ impl Recording {
         self.entries.iter().flat_map(Entry::requests)
     }
 
+    /// The requests that belong to no subagent entry, in file order.
+    pub fn top_level_requests(&self) -> impl Iterator<Item = (Source, &Request)> {
+        (0..).zip(&self.entries).filter_map(|(outer, entry)| match entry {
+            Entry::Request(request) => Some((Source { outer, inner: None }, request)),
+            Entry::Subagent(_) => None,
+        })
+    }
+
     pub(crate) fn requests_mut(&mut self) -> impl Iterator<Item = &mut Request> {
         self.entries.iter_mut().flat_map(Entry::requests_mut)
     }

@@ -1,5 +1,8 @@
 //! `tracemill traces`: look at, make and scale down traces.
 
+mod tables;
+
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -8,9 +11,8 @@ use clap::value_parser;
 use tracemill_workload::build::Options;
 use tracemill_workload::corpus::{self, Filter, Location};
 use tracemill_workload::hub::Hub;
-use tracemill_workload::inspect::{self, Shape, Spread};
 use tracemill_workload::weka::Writer;
-use tracemill_workload::{Error, Notify, Trace, Trigger, datasets, describe, shrink, synth};
+use tracemill_workload::{Error, Notify, Trace, datasets, describe, inspect, shrink, synth};
 
 use crate::exit::{Failure, Outcome};
 use crate::terminal::{self, Loading};
@@ -150,7 +152,7 @@ impl Output {
         let path = self.output.as_ref().filter(|path| path.as_os_str() != "-");
         let mut writer = match path {
             Some(path) => Writer::create(path)?,
-            None if std::io::IsTerminal::is_terminal(&std::io::stdout()) => {
+            None if std::io::stdout().is_terminal() => {
                 return Err(anyhow!("traces are too long for a terminal; name a file with --output").into());
             }
             None => Writer::to_stream(std::io::stdout()),
@@ -170,7 +172,7 @@ pub(crate) fn run(args: Args) -> Outcome {
     match args.command {
         Command::Inspect(Inspect { input, max_context_length, json }) => {
             let shape = inspect::shape(&input.load(max_context_length)?);
-            if json { terminal::print_json(&shape) } else { terminal::print(&shape_tables(&shape)) }?;
+            if json { terminal::print_json(&shape) } else { terminal::print(&tables::shape(&shape)) }?;
         }
         Command::Streams(args) => streams(&args)?,
         Command::Synth(Synth { count, seed, output }) => output.write(|writer| synth::write(seed, count, writer))?,
@@ -194,56 +196,5 @@ fn streams(args: &Streams) -> Result<(), Failure> {
         let print = |trace| terminal::print_json(&describe::streams(trace, args.model.len() as u32));
         return Ok(traces.iter().try_for_each(print)?);
     }
-    let heading = ["stream", "models", "starts", "joins", "turns", "first prompt", "longest prompt", "output"];
-    let mut rows = vec![heading.map(str::to_owned).to_vec()];
-    traces.iter().for_each(|trace| rows.extend(stream_rows(trace, &args.model)));
-    Ok(terminal::print(&terminal::table(&rows, 4))?)
-}
-
-fn stream_rows(trace: &Trace, models: &[String]) -> impl Iterator<Item = Vec<String>> {
-    trace.streams.iter().map(move |stream| {
-        let turns = || stream.turns.iter();
-        let is_used = |number: &usize| turns().any(|turn| turn.model as usize % models.len() == *number);
-        let used: Vec<&str> = (0..models.len()).filter(is_used).map(|number| &*models[number]).collect();
-        let (starts, joins) = stream.anchor.map_or_else(Default::default, |anchor| {
-            let branch = &trace.branches[anchor.branch as usize];
-            let event = if branch.trigger == Trigger::Send { "is sent" } else { "returns" };
-            let starts = format!("{:.1} s after turn {} {event}", anchor.offset_ms / 1000.0, branch.spawn_turn);
-            (starts, branch.join_turn.map_or("never".to_owned(), |turn| format!("turn {turn}")))
-        });
-        let prompts = || turns().map(|turn| u64::from(turn.prompt_tokens));
-        let output = turns().map(|turn| u64::from(turn.max_tokens)).sum();
-        let figures = [turns().len() as u64, prompts().next().unwrap_or(0), prompts().max().unwrap_or(0), output];
-        [stream.id.clone(), used.join(","), starts, joins].into_iter().chain(figures.map(|n| n.to_string())).collect()
-    })
-}
-
-fn shape_tables(shape: &Shape) -> String {
-    let reused = shape.reused_block_fraction.map_or("-".to_owned(), |fraction| format!("{:.1}%", fraction * 100.0));
-    let totals = [
-        ("traces", shape.traces.to_string()),
-        ("requests", shape.requests.to_string()),
-        ("streams", shape.streams.to_string()),
-        ("  of subagents", shape.subagent_streams.to_string()),
-        ("  of flat workers", shape.flat_worker_streams.to_string()),
-        ("compactions", shape.compactions.to_string()),
-        ("blocks reused", reused),
-    ];
-    let spreads = [
-        ("requests per trace", shape.requests_per_trace, 0),
-        ("input tokens", shape.input_tokens, 0),
-        ("output tokens", shape.output_tokens, 0),
-        ("peak context", shape.peak_context, 0),
-        ("think time (s)", shape.think_seconds, 1),
-        ("trace length (s)", shape.trace_seconds, 1),
-    ];
-    let mut rows = vec![["", "mean", "min", "p10", "p50", "p90", "p99", "max"].map(str::to_owned).to_vec()];
-    for (name, spread, decimals) in spreads {
-        if let Some(Spread { mean, min, p10, p50, p90, p99, max }) = spread {
-            let figures = [mean, min, p10, p50, p90, p99, max].map(|value| format!("{value:.decimals$}"));
-            rows.push(std::iter::once(name.to_owned()).chain(figures).collect());
-        }
-    }
-    let totals = totals.map(|(name, value)| vec![name.to_owned(), value]);
-    format!("{}\n{}", terminal::table(&totals, 1), terminal::table(&rows, 1))
+    Ok(terminal::print(&tables::streams(&traces, &args.model))?)
 }
