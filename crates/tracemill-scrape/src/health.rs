@@ -3,7 +3,7 @@
 use tracemill_measure::Warning;
 use tracemill_wire::Fetcher;
 
-use crate::journal::{Entry, Fault, Skipped};
+use crate::entry::{Entry, Fault, Skipped};
 use crate::registry::{MAX_COLUMNS, MAX_COLUMNS_PER_FAMILY, MAX_LABEL_NAMES, MAX_TEXT_BYTES};
 
 const TURN_ON: &str = "turn the server's metrics on (SGLang: --enable-metrics, llama.cpp: --metrics, \
@@ -83,7 +83,7 @@ impl Endpoint {
         let fallen = self.fallen.as_ref().map(|name| {
             format!(
                 "{name:.200} fell, so totals are too low; check whether the server restarted, \
-             and scrape each worker rather than a load balancer"
+                 and scrape each worker rather than a load balancer"
             )
         });
         let troubles = [

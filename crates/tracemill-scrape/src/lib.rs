@@ -4,6 +4,7 @@
 //! so it serves a finished run and a killed one alike.
 
 mod delta;
+mod entry;
 mod export;
 mod health;
 mod journal;

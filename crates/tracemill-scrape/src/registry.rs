@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tracemill_measure::varint;
 
 use crate::delta::{self, ABSENT};
-use crate::journal::{Column, Family, Kind, Part, Scrape};
+use crate::entry::{Column, Family, Kind, Part, Scrape};
 use crate::prometheus::{self, Page, Sample, Type};
 
 pub(crate) const MAX_COLUMNS: usize = 100_000;
@@ -45,16 +45,13 @@ impl Registry {
             match known.map_or_else(|| self.register(page, sample, &mut scrape), Ok) {
                 Ok(column) => {
                     current.resize(self.by_meaning.len(), ABSENT);
-                    if sample.value.is_finite() {
-                        current[column] = sample.value;
-                        if self.floors[column]
-                            .as_mut()
-                            .is_some_and(|floor| std::mem::replace(floor, sample.value) > sample.value)
-                        {
-                            scrape.fallen.get_or_insert_with(|| sample.name().to_owned());
-                        }
-                    } else {
+                    if !sample.value.is_finite() {
                         scrape.skipped.not_finite += 1;
+                        continue;
+                    }
+                    current[column] = sample.value;
+                    if self.has_fallen(column, sample.value) {
+                        scrape.fallen.get_or_insert_with(|| sample.name().to_owned());
                     }
                 }
                 Err(LeftOut::NotExported) => {}
@@ -73,6 +70,11 @@ impl Registry {
         }
         self.previous = current;
         scrape
+    }
+
+    /// Also makes the value the column's new floor.
+    fn has_fallen(&mut self, column: usize, value: f64) -> bool {
+        self.floors[column].as_mut().is_some_and(|floor| std::mem::replace(floor, value) > value)
     }
 
     fn register(&mut self, page: &Page, sample: &Sample, scrape: &mut Scrape) -> Result<usize, LeftOut> {

@@ -11,8 +11,9 @@ use std::time::{Duration, Instant};
 use tracemill_measure::Warning;
 use tracemill_wire::{Clock, Trust};
 
+use crate::entry::{Entry, Fault, Scrape};
 use crate::health::Health;
-use crate::journal::{Entry, Fault, Scrape, Writer};
+use crate::journal::Writer;
 use crate::source::{Source, Target};
 
 const FIRST_SCRAPE_WAIT: Duration = Duration::from_secs(3);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tracemill_wire::{Clock, FetchError, Fetcher, Page, Trust};
 use url::Url;
 
-use crate::journal::{Fault, Scrape};
+use crate::entry::{Fault, Scrape};
 use crate::prometheus;
 use crate::registry::Registry;
 

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
-use tracemill_measure::Warning;
-use tracemill_measure::varint;
+use tracemill_measure::{Warning, varint};
 
 use super::columns::{Columns, MEMORY_BYTES};
 use crate::delta;
+use crate::entry::{Entry, Family, Kind, Labels, Part, Scrape};
 use crate::health::Health;
-use crate::journal::{Entry, FILE_NAME, Family, Kind, Labels, Part, Reader, Scrape};
+use crate::journal::{FILE_NAME, Reader};
 
 pub(super) struct History {
     pub endpoints: Vec<Endpoint>,

@@ -15,7 +15,7 @@ use super::stats::{self, Frame, Series, SliceStats, Stats};
 use super::table::Row;
 use super::units::unit_of;
 use super::window::{Phases, Slice, Window};
-use crate::journal::{Kind, Labels};
+use crate::entry::{Kind, Labels};
 
 /// Finer slices than this would hold no sample, and only make the file larger.
 const MIN_SLICE_SECONDS: f64 = 0.01;

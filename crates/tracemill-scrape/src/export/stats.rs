@@ -6,7 +6,7 @@ use tracemill_measure::stats::{mean, percentile};
 
 use super::columns::Columns;
 use super::window::{Samples, Slice, Window};
-use crate::journal::{Kind, Part};
+use crate::entry::{Kind, Part};
 
 /// A histogram with more keeps only its count and sum, since all its buckets would have to be in memory at once.
 const MAX_BUCKETS: usize = 1024;
@@ -143,7 +143,6 @@ impl<'a> Series<'a> {
             Kind::Gauge | Kind::Unknown => self.gauge_stats(),
         };
         let buckets = if self.has_sound_buckets() { self.buckets.as_slice() } else { &[] };
-
         Stats {
             values,
             buckets: buckets.iter().map(|bucket| (bucket.bound_text.to_owned(), bucket.increase as u64)).collect(),

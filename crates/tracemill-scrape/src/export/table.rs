@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use tracemill_measure::PRODUCER;
 
 use super::stats::{self, Stats};
-use crate::journal::{Kind, Labels};
+use crate::entry::{Kind, Labels};
 
 /// One series in the profiling phase.
 pub(super) struct Row<'a> {

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
-use crate::journal::{Entry, FILE_NAME, Fault, Scrape, Writer};
+use crate::entry::{Entry, Fault, Scrape};
+use crate::journal::{FILE_NAME, Writer};
 use crate::prometheus;
 use crate::registry::{MAX_COLUMNS_PER_FAMILY, Registry};
 
