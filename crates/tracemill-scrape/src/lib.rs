@@ -12,7 +12,8 @@ pub mod prometheus;
 mod registry;
 mod scraper;
 mod source;
+mod target;
 
 pub use export::export;
 pub use scraper::Scraper;
-pub use source::Target;
+pub use target::Target;

@@ -14,7 +14,8 @@ use tracemill_wire::{Clock, Trust};
 use crate::entry::{Entry, Fault, Scrape};
 use crate::health::Health;
 use crate::journal::Writer;
-use crate::source::{Source, Target};
+use crate::source::Source;
+use crate::target::{Target, without_repeats};
 
 const FIRST_SCRAPE_WAIT: Duration = Duration::from_secs(3);
 const LAST_SCRAPE_WAIT: Duration = Duration::from_secs(5);
@@ -124,19 +125,6 @@ impl Scraper {
         let _ = self.entries.send(Entry::Finished);
         self.journal.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
-}
-
-/// A page that is scraped twice would be counted twice.
-fn without_repeats(targets: Vec<Target>) -> Vec<Target> {
-    let mut distinct: Vec<Target> = Vec::new();
-    for target in targets {
-        match distinct.iter_mut().find(|earlier| earlier.shown == target.shown) {
-            Some(earlier) if target.named_by_user => *earlier = target,
-            Some(_) => {}
-            None => distinct.push(target),
-        }
-    }
-    distinct
 }
 
 #[derive(Clone, Copy)]

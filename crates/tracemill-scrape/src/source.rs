@@ -9,6 +9,7 @@ use url::Url;
 use crate::entry::{Fault, Scrape};
 use crate::prometheus;
 use crate::registry::Registry;
+use crate::target::Target;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 3;
@@ -16,17 +17,6 @@ const USUAL_PATH: &str = "/metrics";
 /// TensorRT-LLM serves JSON at the usual path, and Prometheus text here.
 const OTHER_PATH: &str = "/prometheus/metrics";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-
-/// A metrics page to scrape.
-#[derive(Clone)]
-pub struct Target {
-    pub url: Url,
-    /// The URL without credentials: the only form that may reach a file or a message.
-    pub shown: String,
-    pub headers: Vec<(String, String)>,
-    /// Given with `--server-metrics`, as opposed to derived from `--url`.
-    pub named_by_user: bool,
-}
 
 pub(crate) struct Source {
     target: Target,

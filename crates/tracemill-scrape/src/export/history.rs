@@ -1,6 +1,6 @@
 //! Everything in a journal, arranged by metric and series.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::Path;
 
@@ -11,6 +11,7 @@ use crate::delta;
 use crate::entry::{Entry, Family, Kind, Labels, Part, Scrape};
 use crate::health::Health;
 use crate::journal::{FILE_NAME, Reader};
+use crate::target::page_identity;
 
 pub(super) struct History {
     pub endpoints: Vec<Endpoint>,
@@ -51,6 +52,7 @@ impl History {
             is_sound = history.apply(entry).is_some();
             history.columns.spill_if_full()?;
         }
+        history.drop_repeated_pages();
         let mut warnings = if is_finished { Vec::new() } else { health.warnings() };
         if !is_sound || reader.damaged_bytes() > 0 {
             let message = format!(
@@ -60,6 +62,21 @@ impl History {
             warnings.push(Warning::new("server_metrics_damaged", message));
         }
         Ok(Some((history, warnings)))
+    }
+
+    /// An endpoint can move to a page that another has, whose figures would then be counted twice.
+    fn drop_repeated_pages(&mut self) {
+        let mut pages = HashSet::new();
+        let mut repeats = HashSet::new();
+        for (number, endpoint) in self.endpoints.iter_mut().enumerate() {
+            if !endpoint.updated_ns.is_empty() && !pages.insert(page_identity(&endpoint.url)) {
+                endpoint.updated_ns.clear();
+                repeats.insert(number);
+            }
+        }
+        for metric in self.metrics.values_mut() {
+            metric.series.retain(|(endpoint, _), _| !repeats.contains(endpoint));
+        }
     }
 
     /// `None` if the entry refers to something that the journal has not defined.

@@ -83,6 +83,20 @@ fn a_counter_is_split_between_the_phases_and_sliced() {
 }
 
 #[test]
+fn a_page_that_two_endpoints_end_up_at_is_counted_once() {
+    let mut run = Run::new(3);
+    run.writer.append(&Entry::Moved { endpoint: 1, url: "http://w0/metrics".to_owned() }).unwrap();
+    for (at_ms, value) in [(1000, 5), (2000, 12)] {
+        (0..3).for_each(|endpoint| run.scrape(endpoint, at_ms, &counter(value)));
+    }
+    run.write(None, Some((1000, 2000)));
+    let (file, urls) = (run.json(), json!(["http://w0/metrics", "http://w2/metrics"]));
+    let series = file["metrics"]["c"]["series"].as_array().unwrap();
+    assert_eq!(series.iter().map(|series| series["endpoint_url"].clone()).collect::<Value>(), urls);
+    assert_eq!(file["summary"]["endpoints_successful"], urls);
+}
+
+#[test]
 fn one_odd_sample_is_skipped_and_counted() {
     let mut run = Run::new(1);
     for (at_ms, usage) in [(1000, "0.25"), (1500, "0.75"), (2500, "NaN"), (3000, "+Inf"), (4000, "0.5")] {
