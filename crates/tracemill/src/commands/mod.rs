@@ -2,6 +2,7 @@ pub(crate) mod acceptance;
 pub(crate) mod aggregate;
 pub(crate) mod bench;
 pub(crate) mod catalog;
+pub(crate) mod completions;
 pub(crate) mod demo;
 pub(crate) mod eval;
 pub(crate) mod forecast;

@@ -5,6 +5,7 @@
 mod aggregate;
 mod bench;
 mod catalog;
+mod completions;
 mod dashboard;
 mod demo;
 mod forecast;
