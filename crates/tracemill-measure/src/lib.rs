@@ -13,6 +13,7 @@ mod figures;
 mod folder;
 mod journal;
 mod journaled;
+pub mod lengths;
 mod merge;
 mod metrics;
 mod progress;
@@ -29,8 +30,8 @@ pub mod varint;
 
 pub use atomic::write_atomic;
 pub use audit::{
-    CacheAudit, ClientLag, CountedBy, Coverage, Interval, Intervals, InvalidReason, PlayLoss, TokenAudit, Validity,
-    Window, client_bound,
+    CacheAudit, ClientLag, Coverage, Interval, Intervals, InvalidReason, PlayLoss, TokenAudit, Validity, Window,
+    client_bound,
 };
 pub use figures::{Figures, Stat};
 pub use folder::RunFile;

@@ -89,15 +89,14 @@ fn endings<R>(parts: &[Part<R>]) -> Vec<Entry> {
     for (task, part) in parts.iter().enumerate() {
         if part.conclusion.is_none() {
             let message = format!(
-                "Task {task} died, so the figures lack the rest of its lanes' load. See its log, and run again."
+                "task {task} died, so the figures lack the rest of its lanes' load; see its log, and run again"
             );
             entries.push(Entry::Warned(Warning::new("task_died", message)));
             death.get_or_insert(Stop::Aborted { reason: format!("task {task} died; see its log") });
         } else if let Some(dropped) = part.reader.as_ref().map(|reader| reader.dropped_bytes).filter(|&bytes| bytes > 0)
         {
-            let message = format!(
-                "{dropped} bytes of the journal of task {task} were damaged, and were dropped. Check the disk."
-            );
+            let message =
+                format!("{dropped} bytes of the journal of task {task} were damaged, and were dropped; check the disk");
             entries.push(Entry::Warned(Warning::new("journal_damaged", message)));
         }
     }

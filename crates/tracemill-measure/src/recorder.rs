@@ -73,7 +73,7 @@ impl Recorder {
         };
         recorder.take_down(Entry::Opened(header));
         if let Some(aside) = moved_to {
-            let message = format!("The folder held an earlier run. Its files are now in {}.", aside.display());
+            let message = format!("the folder held an earlier run, whose files are now in {}", aside.display());
             recorder.take_down(Entry::Warned(Warning::new("earlier_run_moved", message)));
         }
         recorder.files.flush()?;

@@ -139,20 +139,20 @@ fn drop_partial_line(path: &Path) -> io::Result<u64> {
 fn recovery_warnings(tally: &Tally, dropped_bytes: u64, kept: Option<&PathBuf>) -> Vec<Warning> {
     let mut warnings = Vec::new();
     if tally.conclusion.is_none() {
-        let message = "The run died before its end, and the figures cover only the requests that had ended. Run it \
-            again before comparing it with others.";
+        let message = "the run died before its end, and the figures cover only the requests that had ended; run it \
+            again before comparing it with others";
         warnings.push(Warning::new("incomplete_run", message));
     }
     if dropped_bytes > 0 {
         let message = format!(
-            "{dropped_bytes} bytes of the journal were torn or damaged, and were dropped. A crash tears only its last \
-            entry; if the run did not crash, check the disk or copy the journal again."
+            "{dropped_bytes} bytes of the journal were torn or damaged, and were dropped; a crash tears only its last \
+            entry, so if the run did not crash, check the disk or copy the journal again"
         );
         warnings.push(Warning::new("journal_damaged", message));
     }
     if let Some(name) = kept.and_then(|path| path.file_name()) {
         let message = format!(
-            "The records held more requests than the journal, from which the figures come. They are kept as {}.",
+            "the records held more requests than the journal, from which the figures come; they are kept as {}",
             name.display()
         );
         warnings.push(Warning::new("records_kept", message));

@@ -39,7 +39,8 @@ pub struct Scenario {
     pub overflow_rate_limit: f64,
 }
 
-/// A doubt about the result. The message says what to do next.
+/// A doubt about the result. The message is one lower-case clause on what happened and what it does to the figures,
+/// then a semicolon and the next step, with no full stop.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Warning {
     pub code: String,
@@ -72,4 +73,20 @@ pub enum Stop {
     },
     /// The process died, and the files were rebuilt from the journal.
     Crashed,
+}
+
+impl Stop {
+    /// Its name in a result.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Completed => "completed",
+            Self::Interrupted => "interrupted",
+            Self::Aborted { .. } => "aborted",
+            Self::Crashed => "crashed",
+        }
+    }
+
+    pub fn reason(&self) -> Option<&str> {
+        if let Self::Aborted { reason } = self { Some(reason) } else { None }
+    }
 }

@@ -65,17 +65,17 @@ impl CacheAudit {
         let is_notable = |tokens: u64| tokens as f64 > self.prompt_tokens as f64 * NOTABLE_SHARE;
         let (possible, reported) = (self.possible_percent?, self.reported_percent.unwrap_or(0.0));
         let hits =
-            format!("The server reported {reported:.1}% of prompt tokens cached, where {possible:.1}% were possible.");
+            format!("the server reported {reported:.1}% of prompt tokens cached, where {possible:.1}% were possible");
         let (code, message) = if is_notable(self.lost_tokens.unwrap_or(0)) {
-            let advice = "Check that prefix caching is on and has room, and that a session stays on one worker.";
-            ("cache_hits_lost", format!("{hits} {advice}"))
+            let advice = "check that prefix caching is on and has room, and that a session stays on one worker";
+            ("cache_hits_lost", format!("{hits}; {advice}"))
         } else if is_notable(self.unreported_tokens) {
-            let which = if self.reported_tokens.is_some() { "Some responses do" } else { "The server does" };
-            let advice = "Start vLLM with --enable-prompt-tokens-details, or SGLang with --enable-cache-report.";
-            ("cache_not_reported", format!("{which} not report cached tokens, so their hits are unknown. {advice}"))
+            let which = if self.reported_tokens.is_some() { "some responses do" } else { "the server does" };
+            let advice = "start vLLM with --enable-prompt-tokens-details, or SGLang with --enable-cache-report";
+            ("cache_not_reported", format!("{which} not report cached tokens, so their hits are unknown; {advice}"))
         } else if is_notable(self.reported_tokens?.saturating_sub(self.possible_tokens)) {
-            let advice = "It may still hold an earlier run's prompts: restart it, or turn on --cache-bust.";
-            ("cache_was_warm", format!("{hits} {advice}"))
+            let advice = "it may still hold an earlier run's prompts, so restart it, or turn on --cache-bust";
+            ("cache_was_warm", format!("{hits}; {advice}"))
         } else {
             return None;
         };

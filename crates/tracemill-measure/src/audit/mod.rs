@@ -2,7 +2,7 @@
 
 mod cache;
 mod client;
-mod doubts;
+mod failures;
 mod intervals;
 mod tokens;
 mod validity;
@@ -10,8 +10,8 @@ mod window;
 
 pub use cache::{CacheAudit, PlayLoss};
 pub use client::{ClientLag, client_bound};
-pub(crate) use doubts::{failed_requests, warmup_failures};
+pub(crate) use failures::{failed_requests, warmup_failures};
 pub use intervals::{Interval, Intervals};
-pub use tokens::{CountedBy, TokenAudit};
+pub use tokens::TokenAudit;
 pub use validity::{Coverage, InvalidReason, Validity};
 pub use window::Window;

@@ -3,24 +3,14 @@
 use serde::Serialize;
 
 use crate::figures::{Figures, Stat, sorted};
+use crate::lengths::{self, CountedBy, PromptTokens, TEMPLATE_TOKENS};
 use crate::run::Warning;
 use crate::sample::Sample;
 use crate::tally::PromptTally;
 
-/// A chat template and a cache-bust marker add to each prompt. This is ample for both.
-const TEMPLATE_TOKENS: f64 = 128.0;
 const PROMPT_TOLERANCE: f64 = 0.10;
 /// The share of outputs that may miss their limit before the load counts as changed.
 const MISMATCH_TOLERANCE: f64 = 0.01;
-/// How much the first chunk's tokens may lower the median time per token without a warning.
-const FIRST_CHUNK_TOLERANCE: f64 = 0.05;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CountedBy {
-    Server,
-    Client,
-}
 
 /// Over the successful requests.
 #[derive(Debug, Clone, Serialize)]
@@ -72,8 +62,8 @@ impl TokenAudit {
 
     fn missing_usage(&self) -> Option<Warning> {
         let message = format!(
-            "{} of {} responses had no usage, so the token rates and times per token leave them out. Turn on usage \
-            in the server's streams, or count tokens in the client.",
+            "{} of {} responses had no usage, so the token rates and times per token leave them out; turn on usage in \
+             the server's streams, or pass --use-server-token-count false",
             self.requests_without_usage, self.requests
         );
         (self.requests_without_usage > 0 && self.counted_by == CountedBy::Server)
@@ -81,47 +71,37 @@ impl TokenAudit {
     }
 
     fn prompt_mismatch(&self) -> Option<Warning> {
-        let (built, server) = (self.built_prompt_tokens as f64, self.server_prompt_tokens as f64);
-        let templates = (self.requests - self.requests_without_usage) as f64 * TEMPLATE_TOKENS;
-        let expected = built * (1.0 - PROMPT_TOLERANCE)..=built * (1.0 + PROMPT_TOLERANCE) + templates;
-        let whose = if self.counted_by == CountedBy::Server { "server's" } else { "client's" };
-        let message = format!(
-            "The server counted {:.2} prompt tokens for each one that the client built, so the load differs from the \
-            traces. The rates use the {whose} counts. Pass the model's own --tokenizer.",
-            server / built
-        );
-        (built > 0.0 && !expected.contains(&server)).then(|| Warning::new("token_count_mismatch", message))
+        let prompts = PromptTokens {
+            built: self.built_prompt_tokens,
+            may_be_added: (self.requests - self.requests_without_usage) * TEMPLATE_TOKENS,
+            by_server: self.server_prompt_tokens,
+            rates_use: self.counted_by,
+        };
+        prompts.mismatch(PROMPT_TOLERANCE, "pass the model's own --tokenizer")
     }
 
     fn short_outputs(&self) -> Option<Warning> {
-        let advice = "stopped short of their limit, which lightens the load. Check that the server honours ignore_eos.";
-        self.output_warning("output_below_limit", self.outputs_below_limit, advice)
+        let (count, advice) = (self.outputs_below_limit, "check that the server honours ignore_eos");
+        self.changes_the_load(count).then(|| lengths::short_outputs(count, self.requests, advice))
     }
 
     fn long_outputs(&self) -> Option<Warning> {
-        let advice = "ran past their limit, which adds to the load. If the server ignores max_completion_tokens, pass \
-            --use-legacy-max-tokens.";
-        self.output_warning("output_above_limit", self.outputs_above_limit, advice)
+        let (count, advice) =
+            (self.outputs_above_limit, "if the server ignores max_completion_tokens, pass --use-legacy-max-tokens");
+        self.changes_the_load(count).then(|| lengths::long_outputs(count, self.requests, advice))
     }
 
-    fn output_warning(&self, code: &str, count: u64, what: &str) -> Option<Warning> {
-        (count as f64 > self.requests as f64 * MISMATCH_TOLERANCE)
-            .then(|| Warning::new(code, format!("{count} of {} outputs {what}", self.requests)))
+    fn changes_the_load(&self, outputs: u64) -> bool {
+        outputs as f64 > self.requests as f64 * MISMATCH_TOLERANCE
     }
 
     pub(crate) fn first_chunk_warning(&self, inter_token_p50_ms: Option<f64>) -> Option<Warning> {
-        let (usual, tokens_per_chunk) = (inter_token_p50_ms?, self.tokens_per_chunk?);
-        let even = self.even_chunk_inter_token_latency_ms?.get(Stat::P50)?;
-        let message = format!(
-            "Chunks hold {tokens_per_chunk:.1} tokens, but inter-token latency assumes one in the first. If that is \
-            full too, the median is {even:.2} ms and not {usual:.2} ms. Have the server stream smaller chunks."
-        );
-        (even > usual * (1.0 + FIRST_CHUNK_TOLERANCE)).then(|| Warning::new("multi_token_chunks", message))
+        let even_ms = self.even_chunk_inter_token_latency_ms?.get(Stat::P50)?;
+        let field = "tracemill.tokens.even_chunk_inter_token_latency_ms";
+        lengths::multi_token_chunks("inter-token latency", inter_token_p50_ms?, field, even_ms)
     }
 }
 
 fn even_chunk_ms(sample: &Sample) -> Option<f64> {
-    let (tokens, chunks) = (sample.tokens_after_first()? + 1.0, f64::from(sample.chunks));
-    let first_chunk_tokens = (tokens / chunks).max(1.0);
-    sample.decode_ms().filter(|_| chunks >= 2.0).map(|decode_ms| decode_ms / (tokens - first_chunk_tokens))
+    lengths::even_chunk_ms(sample.decode_ms()?, sample.output_tokens.get()?, sample.chunks)
 }

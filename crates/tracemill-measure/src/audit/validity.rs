@@ -52,11 +52,11 @@ impl Coverage {
 
     pub(crate) fn warning(&self) -> Option<Warning> {
         let (code, advice) = match self.ended_by_count {
-            true => ("ended_by_count", "A scenario needs all of it, so leave out --request-count."),
-            false => ("server_stalled", "Look in the server's log for a stall at that time."),
+            true => ("ended_by_count", "a scenario needs all of it, so leave out --request-count"),
+            false => ("server_stalled", "look in the server's log for a stall at that time"),
         };
         let percent = (self.best_ratio() * 100.0).floor();
-        let message = format!("No request succeeded after {percent:.0}% of the duration. {advice}");
+        let message = format!("no request succeeded after {percent:.0}% of the duration; {advice}");
         self.falls_short().then(|| Warning::new(code, message))
     }
 }

@@ -51,8 +51,8 @@ impl Window {
     pub(crate) fn warning(&self, output_token_throughput: Option<f64>) -> Option<Warning> {
         let (overall, before) = (output_token_throughput?, self.output_token_throughput_before_drain?);
         let message = format!(
-            "The rates include {:.1} s of waiting for the last requests; before that, output ran at {before:.0} \
-            tokens/s and not {overall:.0}. Raise --benchmark-duration to make the wait matter less.",
+            "the rates include {:.1} s of waiting for the last requests, before which output ran at {before:.0} \
+             tokens/s and not {overall:.0}; raise --benchmark-duration to make the wait matter less",
             self.drain_seconds
         );
         (before > overall * (1.0 + DILUTION_TOLERANCE)).then(|| Warning::new("drain_dilutes_rates", message))

@@ -89,12 +89,6 @@ pub(super) fn write(out: &mut dyn Write, report: &Report, header: &Header, branc
 }
 
 fn block(report: &Report, header: &Header) -> Value {
-    let (stop, reason) = match &report.stop {
-        Stop::Completed => ("completed", None),
-        Stop::Interrupted => ("interrupted", None),
-        Stop::Aborted { reason } => ("aborted", Some(reason)),
-        Stop::Crashed => ("crashed", None),
-    };
     let bounds = |phase: Option<(u64, u64)>| phase.map(|(start, end)| json!({"start_ns": start, "end_ns": end}));
     json!({
         "schema_version": BLOCK_VERSION,
@@ -103,8 +97,8 @@ fn block(report: &Report, header: &Header) -> Value {
         "verdict": report.verdict(),
         "succeeded": report.succeeded(),
         "incomplete": report.stop != Stop::Completed,
-        "stop": stop,
-        "stop_reason": reason,
+        "stop": report.stop.name(),
+        "stop_reason": report.stop.reason(),
         "requests": report.requests,
         "warmup_requests": report.warmup_requests,
         "phases": {"warmup": bounds(report.warmup_ns), "profiling": bounds(report.profiling_ns)},

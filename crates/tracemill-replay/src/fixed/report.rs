@@ -1,5 +1,6 @@
 //! What a fixed-length run came to.
 
+use tracemill_measure::lengths::multi_token_chunks;
 use tracemill_measure::{RequestCounts, Stop, Warning};
 use tracemill_wire::Response;
 
@@ -83,7 +84,8 @@ impl Report {
             .chain(tokens.mismatch(is_chat, bench.is_simulated))
             .chain(tokens.unplanned_hits(repeated_tokens, is_chat))
             .chain(tokens.output_warnings(settings.flags.load.ignore_eos))
-            .chain(doubts::definitions(&all[0], &first_text_ms, &all[1], &even_chunk_tpot_ms))
+            .chain(doubts::blank_first_event(&all[0], &first_text_ms))
+            .chain(multi_token_chunks("TPOT", all[1].median, "tracemill.even_chunk_tpot_ms", even_chunk_tpot_ms.median))
             .chain(bench.warnings.iter().cloned())
             .collect();
 

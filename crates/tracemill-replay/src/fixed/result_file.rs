@@ -74,11 +74,6 @@ impl Report {
 
     fn block(&self) -> Value {
         let (bench, tally) = (&self.bench, &self.measured.tally);
-        let (stop, reason) = match &self.measured.stop {
-            Stop::Completed => ("completed", None),
-            Stop::Aborted { reason } => ("aborted", Some(reason)),
-            Stop::Interrupted | Stop::Crashed => ("interrupted", None),
-        };
         // Unlike upstream's fields, these say nothing of what was never observed.
         let figures = |summary: &Summary| (summary.count > 0).then(|| summary.named().collect::<Value>());
         json!({
@@ -88,8 +83,8 @@ impl Report {
             "verdict": self.verdict(),
             "succeeded": self.succeeded(),
             "incomplete": self.measured.stop != Stop::Completed,
-            "stop": stop,
-            "stop_reason": reason,
+            "stop": self.measured.stop.name(),
+            "stop_reason": self.measured.stop.reason(),
             "requests": tally.counts,
             "not_sent": u64::from(bench.settings.shape.requests) - tally.counts.sent,
             "warmup_requests": self.warmup_requests,

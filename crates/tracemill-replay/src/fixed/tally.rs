@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use serde::Serialize;
-use tracemill_measure::RequestCounts;
+use tracemill_measure::{RequestCounts, lengths};
 use tracemill_wire::{Failure, FailureKind, OVERFLOW_TEXTS, Response};
 use tracemill_workload::text::Tokenizer;
 
@@ -71,11 +71,8 @@ impl Success {
         (self.output_tokens > 1).then(|| (self.e2el_ms - self.ttft_ms) / f64::from(self.output_tokens - 1))
     }
 
-    /// The time per token if the first chunk holds as many tokens as the others, and not one.
     pub(super) fn even_chunk_tpot_ms(&self) -> Option<f64> {
-        let tokens = f64::from(self.output_tokens);
-        let later_tokens = tokens - (tokens / f64::from(self.text_chunks)).max(1.0);
-        (later_tokens > 0.0).then(|| (self.e2el_ms - self.ttft_ms) / later_tokens)
+        lengths::even_chunk_ms(self.e2el_ms - self.ttft_ms, self.output_tokens, self.text_chunks)
     }
 }
 
