@@ -8,11 +8,12 @@ use serde_json::Value;
 use crate::audit::{self, CacheAudit, ClientLag, Coverage, Intervals, TokenAudit, Validity, Window};
 use crate::curves::{Timeline, curve_metrics};
 use crate::export;
-use crate::figures::{Figures, Stat, sorted};
+use crate::figures::{Figures, Stat};
 use crate::metrics::{CHUNK_GAPS, Metrics, Name, name, window_metrics};
 use crate::report::Report;
 use crate::run::{Conclusion, RunInfo, Stop, Warning};
 use crate::sample::{Sample, milliseconds};
+use crate::stats::sorted;
 use crate::tally::{PhaseTally, Tally};
 
 /// Each thread sorts a column of its own, so their number bounds the peak of memory.

@@ -61,20 +61,15 @@ impl Figures {
     /// `at` gives the value of a rank and that of the next. It is asked for rising ranks only.
     pub(crate) fn of_ranks(count: u64, sum: f64, std: f64, mut at: impl FnMut(u64) -> (f64, f64)) -> Self {
         let min = at(0).0;
-        let percentiles = PERCENTILES.map(|(stat, p)| {
-            let index = (count - 1) as f64 * p / 100.0;
-            let (below, above) = at(index as u64);
-            (stat, below + (above - below) * index.fract())
-        });
+        let percentiles = PERCENTILES.map(|(stat, p)| (stat, stats::interpolate(count, p, &mut at)));
         let (max, count) = (at(count - 1).0, count as f64);
         let others = [(Avg, sum / count), (Min, min), (Max, max), (Std, std), (Count, count), (Sum, sum)];
         Self::of(percentiles.into_iter().chain(others))
     }
 
     pub(crate) fn of_sorted(sorted: &[f64]) -> Option<Self> {
-        let last = sorted.len().checked_sub(1)?;
-        let at = |rank: u64| (sorted[rank as usize], sorted[last.min(rank as usize + 1)]);
-        Some(Self::of_ranks(sorted.len() as u64, sorted.iter().sum(), stats::population_std(sorted), at))
+        let (count, at) = (sorted.len() as u64, stats::neighbours(sorted));
+        (count > 0).then(|| Self::of_ranks(count, sorted.iter().sum(), stats::population_std(sorted), at))
     }
 
     /// Counts each error as an infinite value, and takes the nearest rank.
@@ -106,22 +101,5 @@ impl Serialize for Figures {
         let mut map = serializer.serialize_map(None)?;
         self.serialize_into(&mut map)?;
         map.end()
-    }
-}
-
-pub(crate) fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
-    // The order of `f64::total_cmp`, worked out once for each value and not at each comparison. It is its own inverse.
-    let key = |bits: i64| bits ^ ((bits >> 63) as u64 >> 1) as i64;
-    let mut keys = Vec::with_capacity(values.size_hint().1.unwrap_or(0));
-    keys.extend(values.map(|value| key(value.to_bits() as i64)));
-    keys.sort_unstable();
-    keys.into_iter().map(|bits| f64::from_bits(key(bits) as u64)).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn negative_values_sort_first() {
-        assert_eq!(super::sorted([2.5, -1.0, 0.0, -80.0, 1e-9].into_iter()), [-80.0, -1.0, 0.0, 1e-9, 2.5]);
     }
 }

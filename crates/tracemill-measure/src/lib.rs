@@ -44,5 +44,5 @@ pub use recorder::Recorder;
 pub use recover::{RecoverError, merge, recover};
 pub use report::Report;
 pub use run::{Conclusion, PRODUCER, RunInfo, Scenario, Stop, Warning};
-pub use tally::{ErrorCount, RequestCounts};
+pub use tally::{DurationCounts, ErrorCount, RankedDurations, RequestCounts};
 pub use text::one_line;

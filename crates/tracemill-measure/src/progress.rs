@@ -1,8 +1,7 @@
 //! How the current phase is going.
 
-use crate::figures::sorted;
 use crate::sample::Sample;
-use crate::stats::percentile;
+use crate::stats::{percentile, sorted};
 use crate::tally::PhaseTally;
 
 const RECENT_REQUESTS: usize = 256;

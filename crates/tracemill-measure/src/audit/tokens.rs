@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
-use crate::figures::{Figures, Stat, sorted};
+use crate::figures::{Figures, Stat};
 use crate::lengths::{self, CountedBy, PromptTokens, TEMPLATE_TOKENS};
 use crate::run::Warning;
 use crate::sample::Sample;
+use crate::stats::sorted;
 use crate::tally::PromptTally;
 
 const PROMPT_TOLERANCE: f64 = 0.10;

@@ -4,8 +4,9 @@ use rayon::prelude::*;
 
 use super::name::{Metric, Metrics, Name, name};
 use super::per_request::{ERROR_ISL, REQUEST_METRICS, RequestMetric, goodput_test, usage_differences};
-use crate::figures::{Figures, Stat, sorted};
+use crate::figures::{Figures, Stat};
 use crate::sample::{Sample, seconds};
+use crate::stats::sorted;
 
 pub(crate) const OVERFLOWS: Name = name("context_overflow_count", "Context Overflow Count", "requests");
 pub(crate) const SKIPPED_OVERFLOWS: Name =

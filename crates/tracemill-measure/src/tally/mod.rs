@@ -8,6 +8,7 @@ mod prompts;
 mod slices;
 
 pub(crate) use durations::gaps_ns;
+pub use durations::{DurationCounts, RankedDurations};
 pub use errors::ErrorCount;
 pub(crate) use phase::PhaseTally;
 pub use phase::RequestCounts;

@@ -4,7 +4,7 @@ use serde::Serialize;
 use tracemill_measure::Warning;
 use tracemill_measure::lengths::{self, CountedBy, PromptTokens, TEMPLATE_TOKENS};
 
-use super::distribution::Summary;
+use super::summary::Summary;
 use super::tally::{Success, Tally};
 
 /// A difference of this share of a figure is worth a warning.

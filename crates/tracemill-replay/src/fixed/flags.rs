@@ -192,7 +192,7 @@ pub(super) enum Metric {
 }
 
 impl Metric {
-    pub(super) const ALL: [Self; 4] = [Self::Ttft, Self::Tpot, Self::Itl, Self::E2el];
+    const ALL: [Self; 4] = [Self::Ttft, Self::Tpot, Self::Itl, Self::E2el];
 
     pub(super) fn name(self) -> &'static str {
         ["ttft", "tpot", "itl", "e2el"][self as usize]

@@ -2,7 +2,7 @@
 //! [`Report`].
 
 mod destination;
-mod distribution;
+
 mod doubts;
 mod flags;
 mod numpy;
@@ -15,12 +15,13 @@ mod report;
 mod result_file;
 mod run;
 mod settings;
+mod summary;
 mod tally;
 
 pub use destination::Saved;
-pub use distribution::Summary;
 pub use flags::Flags;
 pub use prepare::Bench;
 pub use report::{Rates, Report};
 pub use run::Live;
 pub use settings::Settings;
+pub use summary::Summary;

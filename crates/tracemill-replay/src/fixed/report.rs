@@ -1,15 +1,15 @@
 //! What a fixed-length run came to.
 
 use tracemill_measure::lengths::multi_token_chunks;
-use tracemill_measure::{RequestCounts, Stop, Warning};
+use tracemill_measure::{RequestCounts, Stop, Warning, stats};
 use tracemill_wire::Response;
 
-use super::distribution::{Distribution, Summary};
 use super::doubts::{self, Tokens};
 use super::flags::Metric;
 use super::outgoing::Outgoing;
 use super::plan::Plan;
 use super::prepare::Bench;
+use super::summary::Summary;
 use super::tally::{Success, Tally};
 
 /// Upstream fails a run in which more requests than this did not succeed.
@@ -58,24 +58,26 @@ pub struct Rates {
 }
 
 impl Report {
-    pub(super) fn new(bench: Bench, warmup: &Phase, measured: Phase) -> Self {
-        let (settings, tally) = (&bench.settings, &measured.tally);
+    pub(super) fn new(bench: Bench, warmup: &Phase, mut measured: Phase) -> Self {
+        let settings = &bench.settings;
         let (results, is_chat) = (&settings.flags.results, settings.dialect.is_chat);
-        let of =
-            |value: fn(&Success) -> Option<f64>| tally.successes.iter().filter_map(value).collect::<Distribution>();
-        let (ttft, read_lag) = (of(|each| Some(each.ttft_ms)), of(|each| Some(each.read_lag_ms)));
-        let lateness = tally.lateness_ms.iter().copied().collect();
-        let summary = |values: &Distribution| values.summary(&results.metric_percentiles);
-        let all = [&ttft, &of(Success::tpot_ms), &tally.gaps_ms, &of(|each| Some(each.e2el_ms))].map(summary);
-        let first_text_ms = summary(&of(|each| each.first_text_ms));
-        let even_chunk_tpot_ms = summary(&of(Success::even_chunk_tpot_ms));
-
+        let itl = Summary::of_durations(&mut measured.tally.gaps, &results.metric_percentiles);
+        let tally = &measured.tally;
+        let sorted = |value: fn(&Success) -> Option<f64>| stats::sorted(tally.successes.iter().filter_map(value));
+        let summary = |value| Summary::of_sorted(&sorted(value), &results.metric_percentiles);
+        let (ttft, tpot) = (summary(|each| Some(each.ttft_ms)), summary(Success::tpot_ms));
+        let e2el = summary(|each| Some(each.e2el_ms));
+        let (first_text_ms, even_chunk_tpot_ms) =
+            (summary(|each| each.first_text_ms), summary(Success::even_chunk_tpot_ms));
+        let (read_lags, first_tokens) = (sorted(|each| Some(each.read_lag_ms)), sorted(|each| Some(each.ttft_ms)));
+        let latenesses = stats::sorted(tally.lateness_ms.iter().copied());
         let tokens = Tokens::of(&tally.successes);
         // Warmup sends the first prompt, so the server has that one whole.
         let repeated_tokens = tally.counts.succeeded * u64::from(bench.prompts.shared_tokens)
             + warmup.tally.counts.sent.min(1) * u64::from(bench.prompts.plan.requests[0].input_tokens);
         let client_bound = tracemill_measure::client_bound(|percentile| {
-            [&read_lag, &lateness, &ttft].map(|values| values.summary(&[percentile.into()]).percentiles[0].1)
+            [&read_lags, &latenesses, &first_tokens]
+                .map(|values| if values.is_empty() { 0.0 } else { stats::percentile(values, percentile.into()) })
         });
         let is_client_bound = client_bound.is_some();
         let warnings = (client_bound.into_iter())
@@ -84,18 +86,19 @@ impl Report {
             .chain(tokens.mismatch(is_chat, bench.is_simulated))
             .chain(tokens.unplanned_hits(repeated_tokens, is_chat))
             .chain(tokens.output_warnings(settings.flags.load.ignore_eos))
-            .chain(doubts::blank_first_event(&all[0], &first_text_ms))
-            .chain(multi_token_chunks("TPOT", all[1].median, "tracemill.even_chunk_tpot_ms", even_chunk_tpot_ms.median))
+            .chain(doubts::blank_first_event(&ttft, &first_text_ms))
+            .chain(multi_token_chunks("TPOT", tpot.median, "tracemill.even_chunk_tpot_ms", even_chunk_tpot_ms.median))
             .chain(bench.warnings.iter().cloned())
             .collect();
 
-        let asked = Metric::ALL.into_iter().zip(all).filter(|(metric, _)| results.percentile_metrics.contains(metric));
+        let all = [(Metric::Ttft, ttft), (Metric::Tpot, tpot), (Metric::Itl, itl), (Metric::E2el, e2el)];
+        let asked = all.into_iter().filter(|(metric, _)| results.percentile_metrics.contains(metric));
         Self {
             metrics: asked.map(|(metric, summary)| (metric.name(), summary)).collect(),
             warmup_requests: warmup.tally.counts,
             date: jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S").to_string(),
-            send_lateness_ms: lateness.summary(&LAG_PERCENTILES),
-            read_lag_ms: read_lag.summary(&LAG_PERCENTILES),
+            send_lateness_ms: Summary::of_sorted(&latenesses, &LAG_PERCENTILES),
+            read_lag_ms: Summary::of_sorted(&read_lags, &LAG_PERCENTILES),
             tokens,
             first_text_ms,
             even_chunk_tpot_ms,

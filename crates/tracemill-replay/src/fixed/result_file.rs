@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 use tracemill_measure::{PRODUCER, Stop};
 
 use super::destination::Saved;
-use super::distribution::Summary;
 use super::report::Report;
+use super::summary::Summary;
 use super::tally::Detail;
 
 const BLOCK_VERSION: u32 = 1;

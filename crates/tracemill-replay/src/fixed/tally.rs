@@ -2,11 +2,10 @@
 
 use rayon::prelude::*;
 use serde::Serialize;
-use tracemill_measure::{RequestCounts, lengths};
+use tracemill_measure::{DurationCounts, RequestCounts, lengths};
 use tracemill_wire::{Failure, FailureKind, OVERFLOW_TEXTS, Response};
 use tracemill_workload::text::Tokenizer;
 
-use super::distribution::Distribution;
 use super::plan::Planned;
 use crate::preflight::quote;
 use crate::target::secrets::Secrets;
@@ -21,7 +20,7 @@ pub(super) struct Tally {
     /// In the order of their ends.
     pub(super) successes: Vec<Success>,
     /// Between token events, to the microsecond.
-    pub(super) gaps_ms: Distribution,
+    pub(super) gaps: DurationCounts,
     pub(super) lateness_ms: Vec<f64>,
     pub(super) errors: Vec<ErrorGroup>,
     /// By request.
@@ -113,7 +112,7 @@ impl Tally {
     }
 
     fn add_success(&mut self, index: usize, planned: Planned, response: Response) -> Detail {
-        let since_start_ms = |at_ns: &u64| (at_ns - response.start_ns) as f64 / 1e6;
+        let since_start_ms = |at_ns: &u64| at_ns.saturating_sub(response.start_ns) as f64 / 1e6;
         let mut events_ns = response.chunks_ns;
         let (first_text_ms, text_chunks) = (events_ns.first().map(since_start_ms), events_ns.len() as u32);
         events_ns.extend(response.blank_chunks_ns);
@@ -123,11 +122,9 @@ impl Tally {
         let mut previous_ns = None;
         for together in events_ns.chunk_by(|a, b| a == b) {
             if let Some(previous_ns) = previous_ns.replace(together[0]) {
-                self.gaps_ms.add(((together[0] - previous_ns + 500) / 1000) as f64 / 1e3, 1);
+                self.gaps.add(together[0] - previous_ns);
             }
-            if together.len() > 1 {
-                self.gaps_ms.add(0.0, together.len() as u64 - 1);
-            }
+            self.gaps.add_zeros(together.len() as u64 - 1);
         }
 
         let usage = response.usage.unwrap_or_default();

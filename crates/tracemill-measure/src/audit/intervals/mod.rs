@@ -11,9 +11,9 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::figures::{Stat, sorted};
+use crate::figures::Stat;
 use crate::sample::{Sample, seconds};
-use crate::stats::percentile;
+use crate::stats::{percentile, sorted};
 
 const STRETCHES: usize = 10;
 const MIN_REQUESTS: usize = 50;
