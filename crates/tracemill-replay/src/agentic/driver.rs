@@ -15,7 +15,6 @@ use super::requests::{Outgoing, Requests};
 use super::settings::Settings;
 use super::team::Team;
 use crate::loops::{Loops, Returns};
-use crate::preflight::quote;
 
 /// The longest that an interrupt goes unnoticed.
 const MAX_SLEEP: Duration = Duration::from_millis(100);
@@ -183,7 +182,7 @@ impl Driving<'_> {
             || "in another task".to_owned(),
             |(_, failure, _)| {
                 let text = format!("{}: {}", failure.type_name(), failure.plain_message());
-                quote(&self.driver.settings.target.secrets.scrub(&text))
+                self.driver.settings.target.secrets.quote(&text)
             },
         );
         let open = self.scheduler.status().in_flight;

@@ -7,7 +7,7 @@ use tracemill_workload::hub::Hub;
 use super::flags::{Flags, ForeignFlags, ServerFlags};
 use super::plan::Shape;
 use crate::error::usage;
-use crate::target::{Target, secrets};
+use crate::target::{Target, command_line};
 use crate::{Error, pairs};
 
 const COMPLETION_BACKENDS: [&str; 5] = ["vllm", "sglang", "openai", "lmdeploy", "scalellm"];
@@ -56,7 +56,7 @@ impl Settings {
         let has_own = url.contains('@') || headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
         let inherited = KEY_VARIABLES.into_iter().filter_map(variable).find(|key| !has_own && !key.trim().is_empty());
         let key = server.api_key.clone().or(inherited);
-        let mut target = Target::new(&[url], route, headers, key.as_deref(), Trust::System)?;
+        let mut target = Target::new(&[&url], route, headers, key.as_deref(), Trust::System)?;
 
         let shape = Shape {
             seed: prompts.seed,
@@ -76,7 +76,7 @@ impl Settings {
             hub: Hub::from_variables(variable),
             dialect: Dialect { is_chat, best_of: load.best_of, logprobs: load.logprobs, ignore_eos: load.ignore_eos },
             metadata: metadata(&flags.results.metadata, &mut target)?,
-            command_line: target.secrets.scrub(&secrets::command_line(arguments)),
+            command_line: target.secrets.scrub(&command_line(arguments)),
             target,
             flags,
         })

@@ -7,7 +7,7 @@ use tracemill_wire::{Failure, FailureKind, OVERFLOW_TEXTS, Response};
 use tracemill_workload::text::Tokenizer;
 
 use super::plan::Planned;
-use crate::preflight::quote;
+
 use crate::target::secrets::Secrets;
 
 /// A server can make up a reason phrase for each response. Types past this many are counted but not listed.
@@ -99,8 +99,7 @@ impl Tally {
 
     fn add_failure(&mut self, failure: &Failure) -> Detail {
         *if failure.says_any(&OVERFLOW_TEXTS) { &mut self.counts.overflowed } else { &mut self.counts.failed } += 1;
-        let [kind, message] =
-            [failure.type_name(), &failure.plain_message()].map(|text| quote(&self.secrets.scrub(text)));
+        let [kind, message] = [failure.type_name(), &failure.plain_message()].map(|text| self.secrets.quote(text));
         let (error, code, has_room) =
             (format!("{kind}: {message}"), failure.code(), self.errors.len() < MAX_ERROR_TYPES);
         match self.errors.iter_mut().find(|group| group.kind == kind && group.code == code) {

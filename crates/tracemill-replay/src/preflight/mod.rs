@@ -17,7 +17,6 @@ use crate::target::{Server, Target};
 
 /// The random starts of the two probes differ by a few tokens, which is about 1% of their difference.
 const COUNT_TOLERANCE: f64 = 0.05;
-const MAX_QUOTED_CHARS: usize = 300;
 
 /// What to ask of the servers.
 pub(crate) struct Preflight<'a> {
@@ -112,7 +111,7 @@ impl Preflight<'_> {
         model: &str,
         failure: &Failure,
     ) -> Result<Warning, Error> {
-        let said = quote(&self.target.secrets.scrub(&failure.plain_message()));
+        let said = self.target.secrets.quote(&failure.plain_message());
         let is_about_model = said.to_lowercase().contains("model")
             && ["not exist", "not found", "unknown model", "invalid model"]
                 .iter()
@@ -134,7 +133,7 @@ impl Preflight<'_> {
                     Some(400 | 422) => "check that the server accepts every field of the request",
                     _ => "check the server's log, and that it has finished starting",
                 };
-                let kind = quote(&self.target.secrets.scrub(failure.type_name()));
+                let kind = self.target.secrets.quote(failure.type_name());
                 let message = format!("a probe of {} failed ({kind}: {said}); {next}", server.name);
                 Ok(Warning::new("probe_failed", message))
             }
@@ -193,10 +192,4 @@ fn refused_key(server: &Server, status: u16) -> Error {
 fn unknown_model(server: &Server, name: &str, listing: &Listing) -> Error {
     let served = if listing.models.is_empty() { String::new() } else { format!(", only {}", listing.names()) };
     Error::Refused(format!("{} does not serve the model {name:?}{served}; check --model", server.name))
-}
-
-/// A server's text, cut to fit in a message.
-pub(crate) fn quote(text: &str) -> String {
-    let line = tracemill_measure::one_line(text);
-    line.char_indices().nth(MAX_QUOTED_CHARS).map_or_else(|| line.clone(), |(end, _)| format!("{}...", &line[..end]))
 }

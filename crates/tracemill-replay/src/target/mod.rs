@@ -1,9 +1,11 @@
 //! The servers under test: their URLs, and the headers that every request carries.
 
+mod command_line;
 pub(crate) mod secrets;
 pub mod urls;
 
 use base64::Engine;
+pub(crate) use command_line::command_line;
 use percent_encoding::percent_decode_str;
 use secrets::Secrets;
 use tracemill_wire::{Endpoint, Trust};
@@ -36,7 +38,7 @@ pub(crate) struct Server {
 
 impl Target {
     pub(crate) fn new(
-        urls: &[String],
+        urls: &[&str],
         route: &str,
         mut headers: Vec<(String, String)>,
         api_key: Option<&str>,
@@ -69,7 +71,7 @@ impl Target {
                 pages.push(tracemill_scrape::Target { shown: shown(&url), url, headers, named_by_user });
             }
         };
-        for url in named.iter().flat_map(|urls| urls.split(',')).filter(|url| !url.trim().is_empty()) {
+        for url in named.iter().flat_map(|urls| urls::split(urls)).filter(|url| !url.trim().is_empty()) {
             let mut page = Server::new(url, "/metrics", Vec::new(), &mut Secrets::default())
                 .map_err(|cause| usage(format!("--server-metrics: {cause}")))?;
             let owner = self.servers.iter().find(|server| server.url.origin() == page.url.origin());
@@ -158,7 +160,7 @@ mod tests {
 
     fn target(url: &str, headers: &[(&str, &str)], key: Option<&str>) -> Result<Target, Error> {
         let headers = headers.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
-        Target::new(&[url.to_owned()], "/v1/chat/completions", headers, key, Trust::System)
+        Target::new(&[url], "/v1/chat/completions", headers, key, Trust::System)
     }
 
     #[test]

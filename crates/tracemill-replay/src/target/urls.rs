@@ -14,6 +14,20 @@ pub fn parse(text: &str) -> Result<Url, String> {
     }
 }
 
+/// The URLs of a list. A comma in a query separates only if a scheme follows it.
+pub(crate) fn split(list: &str) -> Vec<&str> {
+    let (mut urls, mut start) = (Vec::new(), 0);
+    for (comma, _) in list.match_indices(',') {
+        let (url, rest) = (&list[start..comma], list[comma + 1..].trim_start());
+        if !url.contains('?') || rest.starts_with("http://") || rest.starts_with("https://") {
+            urls.push(url);
+            start = comma + 1;
+        }
+    }
+    urls.push(&list[start..]);
+    urls
+}
+
 /// Appends a route to a URL's path unless that already ends with it. A doubled `/v1` is collapsed.
 pub fn join(base: &Url, route: &str) -> Url {
     let (route, query) = route.split_once('?').unwrap_or((route, ""));

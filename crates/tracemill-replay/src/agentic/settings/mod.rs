@@ -21,7 +21,7 @@ use super::scenario::{self, Defaults};
 use super::values::{self, CacheBust, Choice, Connections};
 use super::variables::{DYNAMO_SESSION_HEADER, Lookup, Variables};
 use crate::error::usage;
-use crate::target::{self, Target, secrets};
+use crate::target::{self, Target, command_line, urls};
 use crate::{Error, loops, pairs};
 
 /// The alias that stands for any repository.
@@ -110,7 +110,7 @@ impl Settings {
         let server = &flags.server;
         let headers = pairs::headers(&flags.request.header).map_err(|cause| usage(format!("--header: {cause}")))?;
         let trust = if variables.verify_tls { Trust::System } else { Trust::Any };
-        let urls = server.url.iter().flat_map(|urls| split_urls(urls)).collect::<Vec<_>>();
+        let urls = server.url.iter().flat_map(|list| urls::split(list)).collect::<Vec<_>>();
         let mut target = Target::new(&urls, &server.endpoint, headers, server.api_key.as_deref(), trust)?;
         target.secrets.hide_fields(&shape.extra_inputs.clone().into());
         let models: Vec<_> = server.model.iter().map(|name| name.trim().to_owned()).collect();
@@ -143,7 +143,7 @@ impl Settings {
             tasks,
             overflow_texts: variables.overflow_texts,
             scenario,
-            command_line: secrets::command_line(arguments),
+            command_line: command_line(arguments),
             warnings,
         })
     }
@@ -157,11 +157,6 @@ impl Settings {
     pub fn stats_interval(&self) -> Duration {
         self.results.stats_interval
     }
-}
-
-/// Commas separate URLs, except in a query.
-fn split_urls(urls: &str) -> Vec<String> {
-    if urls.contains('?') { vec![urls.to_owned()] } else { urls.split(',').map(str::to_owned).collect() }
 }
 
 /// Lists all that is unsupported or forbidden together. Gives the scenario's stamp, and the warnings so far.
