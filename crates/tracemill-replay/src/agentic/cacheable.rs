@@ -6,9 +6,9 @@
 use rustc_hash::FxHashMap;
 use tracemill_schedule::{Dispatch, Phase};
 
+use super::choices::CacheBust;
 use super::requests::Requests;
 use super::tree::{Marks, Tree};
-use super::values::CacheBust;
 
 /// What the servers have been sent. Each server is taken to have a cache of its own.
 #[derive(Default)]

@@ -6,10 +6,9 @@ use std::time::Duration;
 use clap::Args;
 use tracemill_schedule::Sampling;
 
+use super::choices::{CacheBust, Connections, Scenario};
 use super::foreign::ForeignFlags;
-use super::values::{
-    CacheBust, Choice, Connections, Scenario, count, positive_seconds, ratio, seconds, seconds_or_inf, switch, whole,
-};
+use crate::values::{Choice, count, positive_seconds, ratio, seconds, seconds_or_inf, seed, switch, whole, whole_in};
 
 #[derive(Args, Clone)]
 #[command(args_override_self = true, allow_negative_numbers = true)]
@@ -128,7 +127,7 @@ pub(super) struct LoadFlags {
     #[arg(long, alias = "num-requests", value_parser = count, value_name = "N")]
     pub(super) request_count: Option<u32>,
     /// Chooses the start points and the text [default: 42]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_parser = seed, value_name = "N")]
     pub(super) random_seed: Option<u64>,
     /// Abort above this share of failed requests [default: 0.1]
     #[arg(long, value_parser = ratio, value_name = "RATIO")]
@@ -149,8 +148,8 @@ pub(super) struct LoadFlags {
     #[arg(long, value_parser = seconds, default_value = "10", value_name = "SECONDS", hide_short_help = true)]
     pub(super) system_idle_gap_cap_seconds: Duration,
     /// Threads that own connections [default: one per 256 lanes, up to 8 and leaving a core]
-    #[arg(long, value_parser = clap::value_parser!(u16).range(1..=256), value_name = "N", hide_short_help = true)]
-    pub(super) event_loops: Option<u16>,
+    #[arg(long, value_parser = whole_in(1..=256), value_name = "N", hide_short_help = true)]
+    pub(super) event_loops: Option<u32>,
 }
 
 #[derive(Args, Clone)]

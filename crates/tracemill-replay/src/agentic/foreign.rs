@@ -3,7 +3,7 @@
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use tracemill_measure::Warning;
 
-use super::values::is_same_choice;
+use crate::values::is_same_choice;
 
 #[derive(Clone, Copy)]
 enum Treatment {

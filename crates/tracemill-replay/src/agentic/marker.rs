@@ -3,7 +3,7 @@
 use tracemill_schedule::Phase;
 use tracemill_workload::{Message, Role};
 
-use super::values::CacheBust;
+use super::choices::CacheBust;
 
 /// Without markers, warmup requests begin with this line, so that they prime nothing.
 pub(super) const WARMUP_LINE: &str = "warmup";

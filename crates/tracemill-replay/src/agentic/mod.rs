@@ -3,6 +3,7 @@
 
 mod body;
 mod cacheable;
+mod choices;
 mod counting;
 mod driver;
 mod flags;
@@ -19,7 +20,7 @@ mod settings;
 mod team;
 mod traffic;
 mod tree;
-mod values;
+
 mod variables;
 mod watch;
 

@@ -1,7 +1,7 @@
 //! All that comes before the load: the corpus, the text, and the checks of the server.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use tracemill_measure::{RunInfo, Warning};
 use tracemill_schedule::{Config, Share};
@@ -18,8 +18,9 @@ use super::run_info;
 use super::settings::Settings;
 use super::team::Team;
 use crate::error::usage;
+use crate::notices::Notices;
 use crate::preflight::{Contact, Preflight};
-use crate::{Error, open_files};
+use crate::{Error, folder, open_files};
 
 /// A replay that is ready to start.
 pub struct Replay {
@@ -38,6 +39,7 @@ impl Replay {
     /// Sends no request before the traces have loaded. Warnings are kept for [`warnings`](Self::warnings), so that a
     /// run that cannot start says only why.
     pub fn prepare(settings: Settings, notify: Notify) -> Result<Self, Error> {
+        folder::check_writable(&settings.results.dir, "--output-artifact-dir")?;
         let tasks = &settings.tasks;
         if tasks.share == Share::WHOLE {
             return Self::load(settings, None, notify);
@@ -48,13 +50,8 @@ impl Replay {
     }
 
     fn load(mut settings: Settings, team: Option<&Team>, notify: Notify) -> Result<Self, Error> {
-        let noticed = Mutex::new(settings.warnings.clone());
-        let notify = &|notice| match notice {
-            Notice::Warning { code, message } => {
-                noticed.lock().unwrap_or_else(PoisonError::into_inner).push(Warning::new(code, message));
-            }
-            progress => notify(progress),
-        };
+        let notices = Notices::new(notify);
+        let notify = &|notice| notices.handle(notice);
         open_files::reserve(settings.tasks.share.of(settings.schedule.lanes.into()))?;
         // A download takes minutes, so a wrong URL should not wait for it.
         if matches!(settings.corpus.location, Location::Hub { .. }) && settings.wait.0.is_zero() {
@@ -70,7 +67,7 @@ impl Replay {
         let (tokenizer, pool) = named_text.map_or_else(|| default_text(&settings, &contact, notify), Ok)?;
         let template = load_template(&settings, &tokenizer, notify)?;
 
-        let mut warnings = noticed.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let mut warnings = [settings.warnings.clone(), notices.into_warnings()].concat();
         let is_relevant = |warning: &&Warning| settings.shape.server_token_counts || warning.code != "usage_missing";
         warnings.extend(contact.warnings.iter().filter(is_relevant).cloned());
         warnings.extend(contact.compare_counts(&tokenizer)?);

@@ -11,10 +11,10 @@ use tracemill_workload::{Message, Role, Stream, Trace, Turn};
 use uuid::Uuid;
 
 use super::body::Field;
+use super::choices::Connections;
 use super::identity::Identity;
 use super::marker::{Place, WARMUP_LINE};
 use super::settings::RequestShape;
-use super::values::Connections;
 use crate::loops::Order;
 use crate::target::Server;
 

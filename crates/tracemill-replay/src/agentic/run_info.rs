@@ -11,10 +11,10 @@ use tracemill_workload::text::Tokenizer;
 
 use super::identity::Identity;
 use super::settings::Settings;
-use super::values::Choice;
 use crate::preflight::Contact;
 use crate::target::secrets::Secrets;
 use crate::target::shown;
+use crate::values::Choice;
 
 /// What would have to be equal to repeat the run, besides upstream's settings.
 pub(super) fn provenance(settings: &Settings, traces: &[Trace], tokenizer: &Tokenizer) -> Value {

@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use tracemill_workload::datasets::{SCENARIO_ALIAS, SCENARIO_REPO};
 
+use super::choices::{CacheBust, Scenario};
 use super::flags::Flags;
-use super::values::{CacheBust, Scenario, switch};
+use crate::values::switch;
 
 const MIN_DURATION: Duration = Duration::from_secs(900);
 const SYSTEM_IDLE_CAP: Duration = Duration::from_secs(10);

@@ -8,14 +8,15 @@ use tracemill_schedule::{Config, Dispatch, Phase};
 use tracemill_workload::{Notify, Trace, Turn};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::choices::CacheBust;
 use super::flags::Flags;
 use super::marker::Place;
 use super::prepare::load_traces;
 use super::settings::Settings;
 use super::tree::{Leg, Tree};
-use super::values::{CacheBust, count};
 use crate::Error;
 use crate::error::usage;
+use crate::values::count;
 
 /// The part of a prompt up to a position in tokens. Two prompts are the same for as long as their keys are, and a key
 /// always starts at the same position.

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use tracemill_workload::build::Detection;
 
-use super::values::{non_negative, ratio, seconds, switch, whole};
 use crate::Error;
 use crate::error::usage;
+use crate::values::{non_negative, positive_seconds, ratio, seconds, switch, whole};
 
 /// Looks up an environment variable.
 pub(super) type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -84,7 +84,7 @@ impl Variables {
             force_close: reader.get("HTTP_FORCE_CLOSE", switch)?.unwrap_or(false),
             idle_timeout: reader.get("HTTP_KEEPALIVE_TIMEOUT", seconds)?.unwrap_or(Duration::from_secs(300)),
             tcp_user_timeout: reader.get("HTTP_TCP_USER_TIMEOUT", whole)?.map(|ms| Duration::from_millis(ms.into())),
-            scrape_interval: (reader.get("SERVER_METRICS_COLLECTION_INTERVAL", super::values::positive_seconds)?)
+            scrape_interval: (reader.get("SERVER_METRICS_COLLECTION_INTERVAL", positive_seconds)?)
                 .unwrap_or(Duration::from_millis(333)),
             overflow_texts: reader.get("AGENTX_CONTEXT_OVERFLOW_SUBSTRINGS", texts)?.unwrap_or_else(engines_texts),
             overflow_rate_limit: reader.get("AGENTX_CONTEXT_OVERFLOW_RATE_LIMIT", ratio)?.unwrap_or(0.01),

@@ -1,6 +1,6 @@
 //! Where the result file goes. That is checked before the load, and an earlier result is never lost.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use tracemill_measure::write_atomic;
@@ -8,6 +8,7 @@ use tracemill_measure::write_atomic;
 use super::flags::ResultFlags;
 use crate::Error;
 use crate::error::usage;
+use crate::folder::check_writable;
 
 pub(super) struct Destination {
     dir: PathBuf,
@@ -22,7 +23,7 @@ pub struct Saved {
 }
 
 impl Destination {
-    /// `None` if no flag asks for a file. Creates the folder.
+    /// `None` if no flag asks for a file.
     pub(super) fn check(flags: &ResultFlags) -> Result<Option<Self>, Error> {
         let (dir, name) = (&flags.result_dir, &flags.result_filename);
         if !(flags.save_result || flags.save_detailed || dir.is_some() || name.is_some()) {
@@ -36,12 +37,7 @@ impl Destination {
         if destination.name.is_some() && (is_folder_name || path.symlink_metadata().is_ok_and(|is| !is.is_file())) {
             return Err(usage(format!("{} is not a plain file; name one, or print with --json", path.display())));
         }
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)?.write_all(b"{}")).map_err(
-            |error| {
-                usage(format!("cannot write the result in {} ({error}); choose another --result-dir", folder.display()))
-            },
-        )?;
+        check_writable(path.parent().unwrap_or(&path), "--result-dir")?;
         Ok(Some(destination))
     }
 
@@ -51,6 +47,7 @@ impl Destination {
 
     pub(super) fn save(&self, default_name: &str, result: &impl serde::Serialize) -> io::Result<Saved> {
         let (path, mut earlier) = (self.path(default_name), None);
+        path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
         write_atomic(&path, |out| {
             serde_json::to_writer(&mut *out, result)?;
             out.write_all(b"\n")?;

@@ -1,9 +1,11 @@
 //! The flags of `tracemill bench` as they are written, which are those of InferenceX's `benchmark_serving.py`.
 
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+
+use crate::values::{non_negative, number_in, positive_seconds, ratio, whole, whole_in};
 
 /// For lengths and for the number of requests. It bounds the memory that a slip of the finger can take.
 const MAX_COUNT: u32 = 16_000_000;
@@ -63,19 +65,19 @@ pub(super) struct ServerFlags {
 #[derive(Args, Clone)]
 pub(super) struct PromptFlags {
     /// The longest prompt
-    #[arg(long, value_parser = whole(0..=MAX_COUNT), default_value = "1024", value_name = "TOKENS")]
+    #[arg(long, value_parser = whole_in(0..=MAX_COUNT), default_value = "1024", value_name = "TOKENS")]
     pub(super) random_input_len: u32,
     /// The longest output
-    #[arg(long, value_parser = whole(1..=MAX_COUNT), default_value = "128", value_name = "TOKENS")]
+    #[arg(long, value_parser = whole_in(1..=MAX_COUNT), default_value = "128", value_name = "TOKENS")]
     pub(super) random_output_len: u32,
     /// The shortest length as a share of the longest
-    #[arg(long, value_parser = number(0.0..=1.0), default_value = "1", value_name = "RATIO")]
+    #[arg(long, value_parser = ratio, default_value = "1", value_name = "RATIO")]
     pub(super) random_range_ratio: f64,
     /// A prefix that all prompts share, on top of their length
-    #[arg(long, value_parser = whole(0..=MAX_COUNT), default_value = "0", value_name = "TOKENS")]
+    #[arg(long, value_parser = whole_in(0..=MAX_COUNT), default_value = "0", value_name = "TOKENS")]
     pub(super) random_prefix_len: u32,
     /// Decides the lengths, the text and the arrival times
-    #[arg(long, value_parser = whole(0..=u32::MAX), default_value = "0", value_name = "N")]
+    #[arg(long, value_parser = whole, default_value = "0", value_name = "N")]
     pub(super) seed: u32,
     /// A hub name, a folder, a file or `builtin` [default: the model's name]
     #[arg(long, value_name = "NAME")]
@@ -94,33 +96,33 @@ pub(super) struct PromptFlags {
 #[derive(Args, Clone)]
 pub(super) struct LoadFlags {
     /// How many requests to measure
-    #[arg(long, value_parser = whole(1..=MAX_COUNT), default_value = "1000", value_name = "N")]
+    #[arg(long, value_parser = whole_in(1..=MAX_COUNT), default_value = "1000", value_name = "N")]
     pub(super) num_prompts: u32,
     /// The most requests in flight [default: no limit]
-    #[arg(long, value_parser = whole(0..=u32::MAX), value_name = "N")]
+    #[arg(long, value_parser = whole, value_name = "N")]
     pub(super) max_concurrency: Option<u32>,
     /// Requests per second
-    #[arg(long, value_parser = number(0.001..=f64::INFINITY), default_value = "inf", value_name = "RATE")]
+    #[arg(long, value_parser = number_in(0.001..=f64::INFINITY), default_value = "inf", value_name = "RATE")]
     pub(super) request_rate: f64,
     /// The shape of the gaps between requests: 1 is Poisson, and less is burstier
-    #[arg(long, value_parser = number(0.001..=1e9), default_value = "1", value_name = "SHAPE")]
+    #[arg(long, value_parser = number_in(0.001..=1e9), default_value = "1", value_name = "SHAPE")]
     pub(super) burstiness: f64,
     /// Send the first prompt this many times before measuring
-    #[arg(long, value_parser = whole(0..=MAX_COUNT), default_value = "0", value_name = "N")]
+    #[arg(long, value_parser = whole_in(0..=MAX_COUNT), default_value = "0", value_name = "N")]
     pub(super) num_warmups: u32,
     /// Make the server generate the whole output length
     #[arg(long)]
     pub(super) ignore_eos: bool,
     /// The best_of of a completion request
-    #[arg(long, value_parser = whole(1..=MAX_COUNT), default_value = "1", value_name = "N", hide_short_help = true)]
+    #[arg(long, value_parser = whole_in(1..=MAX_COUNT), default_value = "1", value_name = "N", hide_short_help = true)]
     pub(super) best_of: u32,
     /// The logprobs of a completion request
-    #[arg(long, value_parser = whole(0..=u32::MAX), value_name = "N", hide_short_help = true)]
+    #[arg(long, value_parser = whole, value_name = "N", hide_short_help = true)]
     pub(super) logprobs: Option<u32>,
     /// Fail a request that takes longer
-    #[arg(long, value_parser = number(0.001..=1e9), default_value = "21600", value_name = "SECONDS")]
+    #[arg(long, value_parser = positive_seconds, default_value = "21600", value_name = "SECONDS")]
     #[arg(hide_short_help = true)]
-    pub(super) request_timeout_seconds: f64,
+    pub(super) request_timeout_seconds: Duration,
     /// Whether a connection serves more than one request
     #[arg(long, value_enum, default_value = "never", value_name = "STRATEGY", hide_short_help = true)]
     pub(super) connection_reuse_strategy: Connections,
@@ -148,7 +150,7 @@ pub(super) struct ResultFlags {
     #[arg(hide_short_help = true)]
     pub(super) percentile_metrics: List<Metric>,
     /// The percentiles to report
-    #[arg(long, value_parser = list(number(0.0..=100.0)), default_value = "90,99,99.9", value_name = "LIST")]
+    #[arg(long, value_parser = list(number_in(0.0..=100.0)), default_value = "90,99,99.9", value_name = "LIST")]
     #[arg(hide_short_help = true)]
     pub(super) metric_percentiles: List<f64>,
     /// Limits on ttft, tpot or e2el that a request must keep to count for goodput
@@ -211,24 +213,8 @@ fn list<T>(item: impl Fn(&str) -> Result<T, String> + Clone) -> impl Fn(&str) ->
     move |text| text.split(',').filter(|part| !part.trim().is_empty()).map(&item).collect()
 }
 
-fn number(range: RangeInclusive<f64>) -> impl Fn(&str) -> Result<f64, String> + Clone {
-    move |text| {
-        let value = text.trim().parse().ok().filter(|value| range.contains(value));
-        value.ok_or_else(|| format!("expected a number from {} to {}", range.start(), range.end()))
-    }
-}
-
-/// Takes `64.0` too, which is how a spreadsheet or a script may write it.
-fn whole(range: RangeInclusive<u32>) -> impl Fn(&str) -> Result<u32, String> + Clone {
-    move |text| match number(f64::from(*range.start())..=f64::from(*range.end()))(text)? {
-        value if value.fract() == 0.0 => Ok(value as u32),
-        _ => Err("expected a whole number".to_owned()),
-    }
-}
-
 fn objective(text: &str) -> Result<(Metric, f64), String> {
-    let parsed =
-        text.split_once(':').and_then(|(name, ms)| Metric::parse(name).ok().zip(number(0.0..=f64::MAX)(ms).ok()));
+    let parsed = text.split_once(':').and_then(|(name, ms)| Metric::parse(name).ok().zip(non_negative(ms).ok()));
     let parsed = parsed.filter(|&(metric, _)| metric != Metric::Itl);
     parsed.ok_or("expected ttft, tpot or e2el and a limit in milliseconds, as in ttft:500".to_owned())
 }

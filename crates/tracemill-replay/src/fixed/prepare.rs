@@ -1,17 +1,18 @@
 //! All that comes before the load: the checks of the server, the tokenizer and the prompts.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use tracemill_measure::Warning;
 use tracemill_wire::Endpoint;
+use tracemill_workload::Notify;
 use tracemill_workload::text::{BUILTIN, ChatTemplate, Tokenizer};
-use tracemill_workload::{Notice, Notify};
 
 use super::destination::Destination;
 use super::plan::Plan;
 use super::prompts::{Frame, Prompts};
 use super::settings::Settings;
 use crate::error::usage;
+use crate::notices::Notices;
 use crate::preflight::{Contact, Preflight};
 use crate::{Error, open_files};
 
@@ -32,13 +33,8 @@ pub struct Bench {
 
 impl Bench {
     pub fn prepare(settings: Settings, notify: Notify) -> Result<Self, Error> {
-        let noticed = Mutex::new(Vec::new());
-        let notify = &|notice| match notice {
-            Notice::Warning { code, message } => {
-                noticed.lock().unwrap_or_else(PoisonError::into_inner).push(Warning::new(code, message));
-            }
-            progress => notify(progress),
-        };
+        let notices = Notices::new(notify);
+        let notify = &|notice| notices.handle(notice);
         open_files::reserve(settings.connections().into())?;
         let destination = Destination::check(&settings.flags.results)?;
         let contact = contact(&settings)?;
@@ -47,7 +43,7 @@ impl Bench {
         let tokenizer = load_tokenizer(&settings, &model, contact.is_simulated, notify)?;
         let (prompts, inexact) = Prompts::new(settings.shape, &tokenizer, &frame(&settings, &tokenizer, notify)?)?;
 
-        let mut warnings = noticed.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let mut warnings = notices.into_warnings();
         warnings.extend(contact.warnings.iter().cloned().chain(inexact).chain(contact.compare_counts(&tokenizer)?));
         warnings.extend(contact.max_context.and_then(|limit| check_room(&prompts.plan, limit)));
         let (endpoints, is_simulated, prompts) = (contact.endpoints, contact.is_simulated, Arc::new(prompts));

@@ -90,7 +90,7 @@ impl Driver<'_> {
     fn drive(&mut self, is_warmup: bool, batch: &Arc<Batch>, phase: &mut Phase) -> io::Result<Stop> {
         let Bench { settings, prompts, endpoints, .. } = self.bench;
         let (plan, load) = (&prompts.plan, &settings.flags.load);
-        let request_timeout = Duration::from_secs_f64(load.request_timeout_seconds);
+        let request_timeout = load.request_timeout_seconds;
         // Upstream leaves the kernel's own limit on unacknowledged data in place, which is what zero means.
         let options =
             Options { request_timeout, idle_timeout: IDLE_TIMEOUT, tcp_user_timeout: Duration::ZERO, keep_text: true };

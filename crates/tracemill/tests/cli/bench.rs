@@ -441,7 +441,7 @@ fn a_result_gets_upstreams_name_and_never_replaces_an_earlier_one() {
 fn a_result_that_cannot_be_saved_goes_to_stdout() {
     let rig = Rig::new(faulty("stall"));
     let child = rig.spawn("--no-preflight --result-dir out");
-    fs_err::remove_dir(rig.path("out")).unwrap();
+    fs_err::create_dir_all(rig.path("out/raw.json")).unwrap();
     signal(&child, Signal::SIGTERM);
     let ran = Ran::from(child.wait_with_output().unwrap()).expect_status(1);
     assert_eq!(serde_json::from_str::<Value>(&ran.stdout).unwrap()["num_prompts"], 20);
@@ -462,7 +462,7 @@ fn what_cannot_run_is_refused_by_name_before_the_load() {
         ("--request-rate 0", "--request-rate"),
         ("--request-rate nan", "--request-rate"),
         ("--burstiness -1", "--burstiness"),
-        ("--num-prompts 0", "expected a number from 1 to 16000000"),
+        ("--num-prompts 0", "expected a whole number from 1 to 16000000"),
         ("--num-prompts 2.5", "expected a whole number"),
         ("--random-input-len 0", "the prompts would be empty"),
         ("--metric-percentiles 101", "from 0 to 100"),

@@ -1,31 +1,31 @@
 //! Flags, variables and a scenario's defaults, resolved once into one checked value.
 
+mod corpus;
+mod results;
+mod shape;
 mod tasks;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde_json::{Map, Value};
+use corpus::Corpus;
+use results::Results;
+pub(super) use shape::RequestShape;
 use tasks::Tasks;
 use tracemill_measure::Warning;
 use tracemill_schedule::{Config, Pressure};
 use tracemill_wire::Trust;
-use tracemill_workload::corpus::{Filter, Location};
-use tracemill_workload::datasets::{self, SCENARIO_ALIAS, SCENARIO_REPO};
 use tracemill_workload::hub::Hub;
 
-use super::flags::{CorpusFlags, Flags};
+use super::choices::CacheBust;
+use super::flags::Flags;
 use super::scenario::{self, Defaults};
-use super::values::{self, CacheBust, Choice, Connections};
-use super::variables::{DYNAMO_SESSION_HEADER, Lookup, Variables};
+use super::variables::{Lookup, Variables};
 use crate::error::usage;
-use crate::target::{self, Target, command_line, urls};
+use crate::target::{Target, command_line, urls};
+use crate::values::{self, Choice};
 use crate::{Error, loops, pairs};
-
-/// The alias that stands for any repository.
-const ANY_REPO_ALIAS: &str = "weka_hf";
 
 pub struct Settings {
     pub(super) target: Target,
@@ -50,45 +50,6 @@ pub struct Settings {
     /// Without credentials.
     pub(super) command_line: String,
     pub(super) warnings: Vec<Warning>,
-}
-
-pub(super) struct Corpus {
-    pub(super) location: Location,
-    /// Upstream's name for a corpus from the hub.
-    pub(super) alias: Option<String>,
-    pub(super) options: tracemill_workload::build::Options,
-    pub(super) filter: Filter,
-    /// The user did not ask for the limit on traces, so reaching it earns a warning.
-    pub(super) has_default_limit: bool,
-    pub(super) may_wrap: bool,
-}
-
-/// What every request has in common.
-#[derive(Clone)]
-pub(super) struct RequestShape {
-    pub(super) is_streaming: bool,
-    /// The name of the output limit.
-    pub(super) limit_field: &'static str,
-    pub(super) extra_inputs: Map<String, Value>,
-    pub(super) server_token_counts: bool,
-    pub(super) cache_bust: CacheBust,
-    pub(super) connections: Connections,
-    /// The headers that hold a stream's correlation id.
-    pub(super) session_headers: Vec<String>,
-    pub(super) names_dynamo_parent: bool,
-    /// Set when requests carry Dynamo's session control.
-    pub(super) dynamo_timeout_seconds: Option<u32>,
-}
-
-pub(super) struct Results {
-    pub(super) dir: PathBuf,
-    pub(super) file_prefix: Option<String>,
-    pub(super) apply_chat_template: bool,
-    pub(super) goodput: Vec<(String, f64)>,
-    pub(super) metrics_pages: Vec<tracemill_scrape::Target>,
-    pub(super) scrape_interval: Duration,
-    pub(super) slice: Option<Duration>,
-    pub(super) stats_interval: Duration,
 }
 
 impl Settings {
@@ -138,7 +99,7 @@ impl Settings {
                 keep_text: !shape.server_token_counts,
             },
             shape,
-            event_loops: flags.load.event_loops.map_or_else(|| loops::default_count(own_lanes), usize::from),
+            event_loops: flags.load.event_loops.map_or_else(|| loops::default_count(own_lanes), |count| count as usize),
             schedule,
             tasks,
             overflow_texts: variables.overflow_texts,
@@ -167,7 +128,9 @@ fn enforce(
 ) -> Result<(Option<tracemill_measure::Scenario>, Vec<Warning>), Error> {
     let (mut problems, mut warnings) = (flags.foreign.refusals.clone(), flags.foreign.warnings.clone());
     if flags.load.concurrency.contains(',') {
-        problems.push("--concurrency takes one number; run once for each".to_owned());
+        problems.push(
+            "--concurrency takes one number; for several, use `tracemill sweep --url URL --concurrency A,B`".to_owned(),
+        );
     }
     let name = flags.load.scenario.map(Choice::name);
     if let Some(name) = name.filter(|_| !broken_locks.is_empty()) {
@@ -221,124 +184,4 @@ fn resolve_schedule(flags: &Flags, defaults: &Defaults) -> Result<Config, Error>
         max_requests: load.request_count.map(u64::from),
         failure_threshold: load.failed_request_threshold.or(defaults.failure_threshold),
     })
-}
-
-impl Corpus {
-    /// Also says whether the scenarios accept the corpus.
-    fn resolve(flags: &CorpusFlags, variables: &Variables, defaults: &Defaults) -> Result<(Self, bool), Error> {
-        let alias = flags.public_dataset.as_ref().map(|alias| alias.to_ascii_lowercase().replace('-', "_"));
-        let (location, alias, is_known) = match (&flags.input_file, alias.as_deref(), &flags.hf_weka_dataset) {
-            (Some(path), ..) => (Location::Local(path.clone()), None, false),
-            (_, None | Some(ANY_REPO_ALIAS), Some(repo)) => {
-                (Location::Hub { repo: repo.clone() }, Some(ANY_REPO_ALIAS.to_owned()), repo == SCENARIO_REPO)
-            }
-            (_, Some(_), Some(_)) => {
-                return Err(usage("--public-dataset and --hf-weka-dataset both name a corpus; keep one"));
-            }
-            (_, Some(ANY_REPO_ALIAS), None) => {
-                return Err(usage("--public-dataset weka_hf needs --hf-weka-dataset REPO"));
-            }
-            (_, Some(name), None) => {
-                let dataset = datasets::by_alias(name).ok_or_else(|| {
-                    usage(format!(
-                        "--public-dataset {name} is unknown; use {SCENARIO_ALIAS}, or --hf-weka-dataset REPO"
-                    ))
-                })?;
-                (Location::Hub { repo: dataset.repo }, alias.clone(), dataset.accepted_by_scenarios)
-            }
-            (None, None, None) => {
-                return Err(usage(format!(
-                    "no traces are given; pass --input-file PATH or --public-dataset {SCENARIO_ALIAS}"
-                )));
-            }
-        };
-        let options = tracemill_workload::build::Options {
-            detection: variables.detection.clone(),
-            max_input_tokens: flags.synthesis_max_isl,
-            max_output_tokens: flags.synthesis_max_osl,
-            ignore_delays: flags.ignore_trace_delays,
-            use_think_time: flags.use_think_time_only,
-            delay_cap_seconds: flags.inter_turn_delay_cap_seconds.map(|cap| cap.as_secs_f64()),
-            tool_shaped: variables.tool_shaped,
-        };
-        let max_traces = flags.num_dataset_entries.or(defaults.max_traces).map(|count| count as usize);
-        let filter = Filter { max_context: flags.max_context_length, max_traces };
-        let has_default_limit = flags.num_dataset_entries.is_none();
-        Ok((Self { location, alias, options, filter, has_default_limit, may_wrap: flags.allow_dataset_wrap }, is_known))
-    }
-}
-
-impl RequestShape {
-    fn resolve(flags: &Flags, variables: &Variables, defaults: &Defaults) -> Result<Self, Error> {
-        let request = &flags.request;
-        let invalid = |cause: &str| usage(format!("--extra-inputs: {cause}"));
-        let extra_inputs = pairs::parse(&request.extra_inputs, pairs::typed).map_err(|cause| invalid(&cause))?;
-        if extra_inputs.contains_key("messages") {
-            return Err(invalid("messages would replace the traces' prompts; leave it out"));
-        }
-        for field in ["stream_options", "nvext"] {
-            if extra_inputs.get(field).is_some_and(|value| !value.is_object()) {
-                return Err(invalid(&format!("{field} must be an object; write it as JSON: {{\"{field}\":{{...}}}}")));
-            }
-        }
-        target::check_header(&request.session_header, "")?;
-        let mut session_headers = vec![request.session_header.clone()];
-        let affinity =
-            variables.affinity_headers.iter().filter(|name| !name.eq_ignore_ascii_case(&request.session_header));
-        session_headers.extend(affinity.map(|&name| name.to_owned()));
-        let is_streaming = !request.no_streaming && request.streaming != Some(false);
-        Ok(Self {
-            is_streaming: extra_inputs.get("stream").map_or(is_streaming, |value| *value == true),
-            limit_field: if request.use_legacy_max_tokens { "max_tokens" } else { "max_completion_tokens" },
-            extra_inputs,
-            server_token_counts: flags.results.use_server_token_count.unwrap_or(defaults.server_token_counts),
-            cache_bust: request.cache_bust,
-            connections: if variables.force_close { Connections::Never } else { request.connection_reuse_strategy },
-            session_headers,
-            names_dynamo_parent: variables.affinity_headers.contains(&DYNAMO_SESSION_HEADER),
-            dynamo_timeout_seconds: request
-                .use_dynamo_conv_aware_routing
-                .then_some(request.dynamo_session_timeout_seconds),
-        })
-    }
-}
-
-impl Results {
-    fn resolve(flags: &Flags, target: &Target, variables: &Variables, defaults: &Defaults) -> Result<Self, Error> {
-        let results = &flags.results;
-        let limits =
-            results.goodput.iter().flat_map(|limits| limits.split([' ', ','])).filter(|limit| !limit.is_empty());
-        let goodput =
-            limits.map(|limit| goodput_limit(limit).map_err(|cause| usage(format!("--goodput {limit}: {cause}"))));
-        Ok(Self {
-            dir: results.output_artifact_dir.clone(),
-            file_prefix: results.profile_export_prefix.as_deref().map(file_prefix).transpose()?,
-            apply_chat_template: results.apply_chat_template,
-            goodput: goodput.collect::<Result<_, _>>()?,
-            metrics_pages: if results.no_server_metrics {
-                Vec::new()
-            } else {
-                target.metrics_pages(&results.server_metrics)?
-            },
-            scrape_interval: variables.scrape_interval,
-            slice: results.slice_duration.or(defaults.slice),
-            stats_interval: results.stats_interval,
-        })
-    }
-}
-
-fn goodput_limit(text: &str) -> Result<(String, f64), String> {
-    let (tag, limit) = text.split_once(':').ok_or("expected TAG:LIMIT, such as time_to_first_token:2000")?;
-    tracemill_measure::check_goodput_tag(tag)?;
-    Ok((tag.to_owned(), values::non_negative(limit)?))
-}
-
-fn file_prefix(name: &str) -> Result<String, Error> {
-    if Path::new(name).file_name().is_none_or(|file| file != name) {
-        return Err(usage(
-            "--profile-export-prefix must be a plain name; choose the folder with --output-artifact-dir",
-        ));
-    }
-    let stem = [".jsonl", ".json", ".csv"].iter().find_map(|extension| name.strip_suffix(extension));
-    Ok(stem.unwrap_or(name).to_owned())
 }

@@ -7,9 +7,9 @@ use tracemill_schedule::Share;
 
 use crate::Error;
 use crate::agentic::flags::TaskFlags;
-use crate::agentic::values::whole;
 use crate::agentic::variables::Lookup;
 use crate::error::usage;
+use crate::values::whole;
 
 pub(crate) struct Tasks {
     pub(crate) share: Share,

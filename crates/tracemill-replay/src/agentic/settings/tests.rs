@@ -1,5 +1,6 @@
 use clap::{Args, FromArgMatches};
 use serde_json::json;
+use tracemill_workload::datasets::SCENARIO_REPO;
 
 use super::*;
 use crate::agentic::body::Field;
@@ -88,7 +89,7 @@ fn locked_values_may_be_spelled_out_and_the_override_alone_changes_nothing() {
 #[test]
 fn all_problems_are_listed_together() {
     let error = refusal("--scenario agentx --input-file x --benchmark-duration 5 --request-rate 2 --concurrency 1,2");
-    for named in ["the corpus", "--benchmark-duration", "--request-rate", "--concurrency"] {
+    for named in ["the corpus", "--benchmark-duration", "--request-rate", "tracemill sweep --url"] {
         assert!(error.contains(named), "{error}");
     }
 }

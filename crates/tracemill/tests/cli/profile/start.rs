@@ -77,6 +77,14 @@ fn a_server_without_a_model_list_is_judged_by_its_answer_to_a_probe() {
 }
 
 #[test]
+fn a_folder_that_cannot_be_written_is_refused_before_any_request() {
+    let rig = Rig::new(fast_server());
+    fs_err::write(rig.folder.path().join("taken"), "").unwrap();
+    let outcome = assert_one_line(rig.run("--output-artifact-dir taken/run"), &["taken/run", "--output-artifact-dir"]);
+    assert_eq!(outcome.counts.requests, 0);
+}
+
+#[test]
 fn a_broken_trace_is_named_before_any_request() {
     let rig = Rig::new(fast_server());
     let mut trace = read_json(fixture("traces/made_layout.json"));
