@@ -104,7 +104,15 @@ fn foreign_flags_are_ignored_warned_about_or_refused_by_name() {
         let warnings = resolve(&format!("--input-file x {flags}")).warnings;
         assert!(warnings[0].message.starts_with(flags.split(' ').next().unwrap()));
     }
-    for flags in ["--endpoint-type completions", "--isl 5", "--fixed-schedule", "--replay-speedup 2", "--config a"] {
+    for flags in [
+        "--endpoint-type completions",
+        "--isl 5",
+        "--isl-stddev 5",
+        "--search-sla a:1",
+        "--fixed-schedule",
+        "--replay-speedup 2",
+        "--config a",
+    ] {
         let error = refusal(&format!("--input-file x --unsafe-override {flags}"));
         assert!(error.starts_with(flags.split(' ').next().unwrap()), "{error}");
     }

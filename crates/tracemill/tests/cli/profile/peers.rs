@@ -133,3 +133,20 @@ fn shrunk_real_traces_replay_against_llama_server_without_an_error() {
         assert!(!outcome.warning_codes().contains(&doubt.to_owned()), "{doubt}");
     }
 }
+
+#[test]
+#[ignore = "needs the harness"]
+fn every_flag_of_the_harness_is_known_by_name() {
+    let harness = std::path::Path::new(&component("TRACEMILL_TEST_HARNESS")).join("bin/aiperf");
+    let help = run(Command::new(harness).args(["profile", "--help"]).env("COLUMNS", "400")).expect_status(0).stdout;
+    // Each entry is a row of a box that starts with the flag's names.
+    let entries = help.lines().filter_map(|line| line.strip_prefix("│ ")).filter(|row| row.starts_with('-'));
+    let flags: Vec<_> = entries.flat_map(|row| row.split(' ').take_while(|word| word.starts_with('-'))).collect();
+    assert!(flags.len() > 300, "{help}");
+    let is_unknown = |flag: &str| {
+        let command = <tracemill_replay::agentic::Flags as clap::Args>::augment_args(clap::Command::new("profile"));
+        let error = command.try_get_matches_from(["profile", flag]).err();
+        error.is_some_and(|error| error.kind() == clap::error::ErrorKind::UnknownArgument)
+    };
+    assert_eq!(flags.into_iter().filter(|flag| is_unknown(flag)).collect::<Vec<_>>(), [""; 0]);
+}
