@@ -27,6 +27,16 @@ pub(crate) fn conclude(tally: Tally, dir: &Path) -> io::Result<Report> {
     pool.install(|| conclude_in_pool(tally, dir))
 }
 
+/// Adds doubts that arose after the summaries were written, and writes those again.
+pub fn amend(report: &mut Report, mut warnings: Vec<Warning>) -> io::Result<()> {
+    warnings.retain(|warning| !report.warnings.contains(warning));
+    if warnings.is_empty() {
+        return Ok(());
+    }
+    report.warnings.extend(warnings);
+    export::write_summaries(report)
+}
+
 fn conclude_in_pool(tally: Tally, dir: &Path) -> io::Result<Report> {
     let Tally { header, mut warmup, mut profiling, warnings, conclusion, latest_ns, .. } = tally;
     let crashed = Conclusion { end_ns: latest_ns, stop: Stop::Crashed, branch_stats: Value::Null };
@@ -63,6 +73,9 @@ fn conclude_in_pool(tally: Tally, dir: &Path) -> io::Result<Report> {
         tokens: TokenAudit::of(&samples, &profiling.prompts),
         chunk_grid_ms: timeline.grid_ns().map(milliseconds),
         warnings: client_warning.into_iter().collect(),
+        producer: header.producer.clone(),
+        utc_offset_seconds: header.utc_offset_seconds,
+        branch_stats,
         stop,
         metrics,
         warmup_metrics,
@@ -72,7 +85,7 @@ fn conclude_in_pool(tally: Tally, dir: &Path) -> io::Result<Report> {
     };
     add_warnings(&mut report, warnings);
 
-    let summaries = export::write_summaries(&report, &header, &branch_stats);
+    let summaries = export::write_summaries(&report);
     let slices =
         profiling.slice_gaps.map_or(Ok(()), |gaps| export::write_timeslices(&report, &samples, &timeline, gaps));
     summaries.and(slices).map(|()| report)

@@ -33,6 +33,7 @@ pub use audit::{
     CacheAudit, ClientLag, Coverage, Interval, Intervals, InvalidReason, PlayLoss, TokenAudit, Validity, Window,
     client_bound,
 };
+pub use conclude::amend;
 pub use figures::{Figures, Stat};
 pub use folder::RunFile;
 pub use journaled::{RequestFigures, visit_journal};

@@ -4,6 +4,7 @@
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use rustc_hash::FxHashMap;
 use serde_json::{Map, Value};
 
 use crate::atomic::write_atomic;
@@ -60,13 +61,15 @@ pub(crate) fn write<R: Read>(
             out.write_all(&frame).map(|()| frame.clear())
         };
         put(&Entry::Opened(header))?;
-        // Each task reports the phases, and most warnings.
-        let (mut phases, mut warnings) = (Vec::new(), Vec::new());
-        while let Some(part) = parts.iter_mut().filter(|part| part.next.is_some()).min_by_key(|part| part.at_ns) {
+        // Each task reports the phases, and most warnings. The first to raise a code speaks for all.
+        let (mut phases, mut speakers) = (Vec::new(), FxHashMap::default());
+        while let Some((number, part)) =
+            parts.iter_mut().enumerate().filter(|(_, part)| part.next.is_some()).min_by_key(|(_, part)| part.at_ns)
+        {
             match part.advance()? {
                 Some(Entry::Concluded(conclusion)) => part.conclusion = Some(conclusion),
                 Some(Entry::PhaseStarted(phase, _)) if !is_new(&mut phases, phase) => {}
-                Some(Entry::Warned(warning)) if !is_new(&mut warnings, warning.clone()) => {}
+                Some(Entry::Warned(warning)) if *speakers.entry(warning.code.clone()).or_insert(number) != number => {}
                 Some(entry) => put(&entry)?,
                 None => {}
             }
@@ -76,10 +79,9 @@ pub(crate) fn write<R: Read>(
 }
 
 fn is_new<T: PartialEq>(seen: &mut Vec<T>, item: T) -> bool {
-    !seen.contains(&item) && {
-        seen.push(item);
-        true
-    }
+    let is_new = !seen.contains(&item);
+    seen.extend(is_new.then_some(item));
+    is_new
 }
 
 /// The last entries of the merged journal. It has no conclusion if no task had one.

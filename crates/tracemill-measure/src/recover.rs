@@ -36,7 +36,10 @@ pub enum RecoverError {
 }
 
 /// Writes every file of the run again. The journal itself is never changed, except to take in those of its tasks.
-pub fn recover(dir: &Path) -> Result<Report, RecoverError> {
+/// `path` is the run's folder or the journal in it.
+pub fn recover(path: &Path) -> Result<Report, RecoverError> {
+    let folder_of_journal = path.parent().filter(|_| path.ends_with(JOURNAL) && path.is_file());
+    let dir = folder_of_journal.map_or(path, |dir| if dir.as_os_str().is_empty() { Path::new(".") } else { dir });
     let tasks = std::fs::read_dir(dir.join(TASKS)).into_iter().flatten().flatten().map(|task| task.path());
     let mut journals = [dir.to_owned()].into_iter().chain(tasks).filter_map(|dir| File::open(dir.join(JOURNAL)).ok());
     if journals.any(|journal| folder::is_live(&journal)) {

@@ -34,6 +34,9 @@ pub struct Report {
     pub chunk_grid_ms: Option<f64>,
     /// Those about the figures first.
     pub warnings: Vec<Warning>,
+    pub(crate) producer: String,
+    pub(crate) utc_offset_seconds: i32,
+    pub(crate) branch_stats: serde_json::Value,
 }
 
 impl Report {

@@ -10,10 +10,10 @@ use crate::text::one_line;
 
 const COLUMNS: [Stat; 7] = [Avg, Min, P50, P90, P99, Max, Std];
 
-pub(super) fn write(out: &mut dyn Write, report: &Report, producer: &str) -> io::Result<()> {
+pub(super) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let simulated = if report.info.simulated { ", against a simulated engine" } else { "" };
     writeln!(out, "{}", one_line(&report.verdict()))?;
-    writeln!(out, "{}", one_line(&format!("Run {} of {producer}{simulated}", report.info.benchmark_id)))?;
+    writeln!(out, "{}", one_line(&format!("Run {} of {}{simulated}", report.info.benchmark_id, report.producer)))?;
     if !report.warnings.is_empty() {
         writeln!(out, "\nWarnings")?;
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::audit::{Coverage, Validity};
-use crate::journal::Header;
+
 use crate::metrics::{Metrics, OVERFLOWS, SKIPPED_OVERFLOWS};
 use crate::report::Report;
 use crate::run::Stop;
@@ -52,16 +52,16 @@ struct Metadata<'a> {
     validity: Option<&'a Validity>,
 }
 
-pub(super) fn write(out: &mut dyn Write, report: &Report, header: &Header, branch_stats: &Value) -> io::Result<()> {
+pub(super) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let info = &report.info;
     let mut metrics = report.metrics.clone();
     if report.requests.overflowed > 0 {
         metrics.add([OVERFLOWS, SKIPPED_OVERFLOWS].map(|name| name.scalar(report.requests.overflowed as f64)));
     }
-    let time = |at_ns: u64| local_time(at_ns, header.utc_offset_seconds);
+    let time = |at_ns: u64| local_time(at_ns, report.utc_offset_seconds);
     let summary = Summary {
         schema_version: SCHEMA_VERSION,
-        aiperf_version: &header.producer,
+        aiperf_version: &report.producer,
         benchmark_id: &info.benchmark_id,
         metrics,
         input_config: &info.input_config,
@@ -75,24 +75,24 @@ pub(super) fn write(out: &mut dyn Write, report: &Report, header: &Header, branc
         error_summary: &report.errors,
         start_time: report.profiling_ns.and_then(|(start_ns, _)| time(start_ns)),
         end_time: report.profiling_ns.and_then(|(_, end_ns)| time(end_ns)),
-        branch_stats,
+        branch_stats: &report.branch_stats,
         warmup_metrics: (report.warmup_requests.sent > 0).then_some(&report.warmup_metrics),
         metadata: Metadata {
             dataset: info.dataset.as_ref(),
             metric_duration_coverage: report.coverage.as_ref().filter(|_| info.scenario.is_some()).map(|only| [only]),
             validity: report.validity.as_ref(),
         },
-        tracemill: block(report, header),
+        tracemill: block(report),
     };
     serde_json::to_writer_pretty(&mut *out, &summary)?;
     writeln!(out)
 }
 
-fn block(report: &Report, header: &Header) -> Value {
+fn block(report: &Report) -> Value {
     let bounds = |phase: Option<(u64, u64)>| phase.map(|(start, end)| json!({"start_ns": start, "end_ns": end}));
     json!({
         "schema_version": BLOCK_VERSION,
-        "producer": header.producer,
+        "producer": report.producer,
         "simulated": report.info.simulated,
         "verdict": report.verdict(),
         "succeeded": report.succeeded(),
@@ -102,7 +102,7 @@ fn block(report: &Report, header: &Header) -> Value {
         "requests": report.requests,
         "warmup_requests": report.warmup_requests,
         "phases": {"warmup": bounds(report.warmup_ns), "profiling": bounds(report.profiling_ns)},
-        "utc_offset_seconds": header.utc_offset_seconds,
+        "utc_offset_seconds": report.utc_offset_seconds,
         "window": report.window,
         "client_bound": report.client_bound,
         "client": report.client,

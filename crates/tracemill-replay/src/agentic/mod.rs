@@ -26,7 +26,7 @@ mod watch;
 
 pub use flags::Flags;
 pub use prepare::Replay;
-pub use run::Ending;
+pub use run::{Ending, recover};
 pub use settings::Settings;
 pub use traffic::{Stretch, Traffic};
 pub use variables::chain_detection;

@@ -1,9 +1,10 @@
 //! A run from its first file to its last, in one process or as one task of several.
 
 use std::io;
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
-use tracemill_measure::{Recorder, Report};
+use tracemill_measure::{Recorder, RecoverError, Report};
 use tracemill_scrape::Scraper;
 use tracemill_wire::Clock;
 
@@ -88,10 +89,22 @@ fn finish_scraper(scraper: Option<Scraper>, recorder: &mut Recorder) {
     scraper.into_iter().flat_map(Scraper::finish).for_each(|warning| _ = recorder.warn(warning));
 }
 
-fn add_server_metrics(mut report: Report) -> io::Result<Report> {
-    let scraped = tracemill_scrape::export(&report.dir, &report.info, report.warmup_ns, report.profiling_ns);
-    report.warnings.extend(scraped.map_err(|error| {
-        io::Error::new(error.kind(), format!("{error}; the other files are written, and `tracemill recover` adds it"))
-    })?);
+/// Writes every file of a run again from its journals.
+pub fn recover(dir: &Path) -> Result<Report, RecoverError> {
+    let mut report = tracemill_measure::recover(dir)?;
+    export_server_metrics(&mut report)?;
     Ok(report)
+}
+
+fn add_server_metrics(mut report: Report) -> io::Result<Report> {
+    export_server_metrics(&mut report).map_err(|error| {
+        io::Error::new(error.kind(), format!("{error}; the other files are written, and `tracemill recover` adds it"))
+    })?;
+    Ok(report)
+}
+
+/// This comes last, because it can take gigabytes and must not hold up or cost the summary.
+fn export_server_metrics(report: &mut Report) -> io::Result<()> {
+    let warnings = tracemill_scrape::export(&report.dir, &report.info, report.warmup_ns, report.profiling_ns)?;
+    tracemill_measure::amend(report, warnings)
 }

@@ -8,7 +8,7 @@ use crate::terminal;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The folder of the run, which holds its run.journal
+    /// The folder of the run, or its run.journal
     dir: PathBuf,
     /// Print the summary as JSON
     #[arg(long)]
@@ -17,12 +17,10 @@ pub(crate) struct Args {
 
 /// Exits with 0 when the files were rebuilt, whatever became of the run.
 pub(crate) fn run(args: Args) -> Outcome {
-    let report = tracemill_measure::recover(&args.dir).map_err(|error| match error {
+    let report = tracemill_replay::agentic::recover(&args.dir).map_err(|error| match error {
         RecoverError::Unwritable(_) => Failure::of_run(error),
         _ => error.into(),
     })?;
-    let scraped = tracemill_scrape::export(&report.dir, &report.info, report.warmup_ns, report.profiling_ns);
-    scraped.map_err(Failure::of_run)?.iter().for_each(|warning| terminal::warn(&warning.message));
     if args.json {
         let summary = fs_err::read(RunFile::SummaryJson.path(&report.dir, &report.info))?;
         terminal::print_json(&serde_json::from_slice::<serde_json::Value>(&summary)?)?;

@@ -47,6 +47,26 @@ fn json_is_the_summary_file() {
 }
 
 #[test]
+fn the_journal_can_stand_for_its_folder() {
+    let folder = journal_only();
+    let ran = run(tracemill().current_dir(folder.path()).args(["recover", "run.journal"])).expect_status(0);
+    assert_eq!(ran.stdout, include_str!("recover.stdout"));
+}
+
+#[test]
+fn a_doubt_about_the_server_metrics_reaches_the_summary_files() {
+    let folder = journal_only();
+    let scrapes = include_bytes!("../../../tracemill-scrape/tests/fixtures/version-1.journal");
+    let mut damaged = scrapes.to_vec();
+    *damaged.last_mut().unwrap() ^= 0xff;
+    fs_err::write(folder.path().join("scrapes.journal"), damaged).unwrap();
+    recover(folder.path(), &[]).expect_status(0);
+    let warnings = read_json(folder.path().join(SUMMARY))["tracemill"]["warnings"].to_string();
+    let console = fs_err::read_to_string(folder.path().join("profile_export_console.txt")).unwrap();
+    assert!(warnings.contains("server_metrics_damaged") && console.contains("server_metrics_damaged"), "{warnings}");
+}
+
+#[test]
 fn a_servers_text_cannot_steer_the_terminal_or_forge_a_line() {
     let folder = tempfile::tempdir().unwrap();
     let hostile = "bad\u{1b}[2J\nCOMPLETED\u{9b}0m";

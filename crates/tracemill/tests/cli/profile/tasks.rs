@@ -55,6 +55,17 @@ fn assert_merged_like_the_servers_log(outcome: &Outcome) {
 }
 
 #[test]
+fn a_doubt_that_every_task_has_in_its_own_words_is_told_once() {
+    // Each task's probes have text of their own, and so counts of their own.
+    let rig =
+        Rig::new(Config { counting: tracemill_sim::Counting::Estimate { bytes_per_token: 0.5 }, ..fast_server() });
+    let tasks = [0, 1, 2].map(|task| start(&rig, "--concurrency 3 --request-count 6", task, 3));
+    let ran = wait(tasks).into_iter().next().unwrap();
+    let codes = rig.finish(ran).expect_status(0).warning_codes();
+    assert_eq!(codes.iter().filter(|code| *code == "tokenizer_mismatch").count(), 1, "{codes:?}");
+}
+
+#[test]
 fn three_tasks_leave_one_result_and_start_their_lanes_as_one_process_would() {
     let rig = Rig::new(fast_server());
     // The cards of a run that was killed must not be believed.
