@@ -10,6 +10,7 @@ use tracemill_schedule::{Abort, Action, Dispatch, End, Outcome, Phase, Scheduler
 use tracemill_scrape::Scraper;
 use tracemill_wire::{Clock, Failure, FailureKind, Response};
 
+use super::backlog::Backlog;
 use super::recording::Event;
 use super::requests::{Outgoing, Requests};
 use super::settings::Settings;
@@ -26,6 +27,7 @@ pub(super) struct Driver<'a> {
     pub(super) loops: Loops<Outgoing>,
     pub(super) returns: Receiver<Returns<Outgoing>>,
     pub(super) events: Sender<Event>,
+    pub(super) backlog: &'a Backlog,
     pub(super) scraper: Option<&'a mut Scraper>,
     pub(super) team: Option<&'a Team>,
     pub(super) is_interrupted: &'a AtomicBool,
@@ -148,6 +150,7 @@ impl Driving<'_> {
                 self.last_failure = Some((dispatch, failure.clone(), outcome));
             }
             let body_bytes = outgoing.body_bytes;
+            self.driver.backlog.grow();
             self.record(Event::Ended { dispatch, body_bytes, response: Box::new(response), outcome })?;
         }
         self.act()

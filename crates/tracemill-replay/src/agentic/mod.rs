@@ -1,6 +1,7 @@
 //! The replay of agent traces: [`Flags`] resolve into [`Settings`], which load into a [`Replay`], which runs.
 //! [`Traffic`] is the same load with no text and no server.
 
+mod backlog;
 mod body;
 mod cacheable;
 mod choices;

@@ -5,13 +5,15 @@ use std::sync::mpsc::{Receiver, TryRecvError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use rustc_hash::FxHashMap;
 use tracemill_measure::{
     self as measure, Ending, ErrorDetails, Exchange, Progress, Recorder, Request, SourceKind, Warning,
 };
-use tracemill_schedule::{Dispatch, Outcome, Phase};
+use tracemill_schedule::{Dispatch, Outcome, Phase, Slot};
 use tracemill_wire::{Failure, Response};
 use tracemill_workload::StreamKind;
 
+use super::backlog::Backlog;
 use super::cacheable::SentPrefixes;
 use super::counting::Counter;
 use super::requests::Requests;
@@ -46,7 +48,7 @@ pub(super) struct Recording<'a> {
     counter: Option<Counter>,
     prefixes: SentPrefixes,
     /// By lane and stream.
-    in_flight: rustc_hash::FxHashMap<tracemill_schedule::Slot, Request>,
+    in_flight: FxHashMap<Slot, Request>,
     /// Each trace's id, and those of its streams.
     names: Vec<(Arc<str>, Vec<Arc<str>>)>,
 }
@@ -75,12 +77,15 @@ impl<'a> Recording<'a> {
     }
 
     /// Records until the sender hangs up. An error hangs up on the sender, which ends the run.
-    pub(super) fn run(mut self, events: Receiver<Event>, shown: &Mutex<Recorded>) -> io::Result<()> {
+    pub(super) fn run(mut self, events: Receiver<Event>, backlog: &Backlog, shown: &Mutex<Recorded>) -> io::Result<()> {
         let (mut flushed, mut is_profiling) = (Instant::now(), false);
         loop {
             match events.try_recv() {
                 Ok(event) => {
                     is_profiling |= matches!(event, Event::PhaseStarted(Phase::Profiling, _));
+                    if matches!(event, Event::Ended { .. }) {
+                        backlog.shrink();
+                    }
                     self.handle(event)?;
                 }
                 Err(TryRecvError::Empty) => std::thread::sleep(BATCH_INTERVAL),

@@ -11,6 +11,7 @@ use tracemill_schedule::{Stage, Status};
 use tracemill_scrape::Scraper;
 use tracemill_wire::Clock;
 
+use super::backlog::Backlog;
 use super::counting::Counter;
 use super::driver::Driver;
 use super::prepare::Replay;
@@ -59,6 +60,7 @@ impl Replay {
         let (events, to_record) = mpsc::channel();
         let (standing, recorded) = (Mutex::new(None), Mutex::new(Recorded::default()));
         let mut warned = recorder.warnings().len();
+        let (backlog, is_counting, mut is_behind) = (Backlog::default(), counter.is_some(), false);
         let recording = Recording::new(recorder, requests, settings, counter);
         let team = self.team.as_ref();
         let driver = Driver {
@@ -68,20 +70,26 @@ impl Replay {
             loops,
             returns,
             events,
+            backlog: &backlog,
             scraper,
             team,
             is_interrupted,
             shown: &standing,
         };
-        thread::scope(|scope| {
+        let conclusion = thread::scope(|scope| -> io::Result<_> {
             let (done, conclusion) = mpsc::channel();
             let named = |name: &str| thread::Builder::new().name(name.to_owned());
-            let recording = named("recorder").spawn_scoped(scope, || recording.run(to_record, &recorded))?;
+            let recording = named("recorder").spawn_scoped(scope, || recording.run(to_record, &backlog, &recorded))?;
             named("scheduler").spawn_scoped(scope, move || done.send(driver.run()))?;
             let conclusion = loop {
                 match conclusion.recv_timeout(WATCH_INTERVAL) {
                     Err(RecvTimeoutError::Timeout) => {}
                     ended => break ended.map_err(io::Error::other),
+                }
+                // Not by way of the recorder, which would tell it only once it has caught up.
+                if let Some(warning) = backlog.warning(is_counting).filter(|_| !is_behind) {
+                    is_behind = true;
+                    watcher.warn(&warning);
                 }
                 let Some((status, phase_start)) = *standing.lock().unwrap_or_else(PoisonError::into_inner) else {
                     continue;
@@ -93,23 +101,29 @@ impl Replay {
                 if is_profiling != matches!(status.stage, Stage::Profiling | Stage::Drain) {
                     continue;
                 }
-                watcher.show(&Live {
-                    status,
-                    elapsed: clock.now().saturating_sub(phase_start),
-                    remaining: status.stage_deadline.map(|deadline| deadline.saturating_sub(clock.now())),
-                    duration: settings.schedule.duration,
-                    silence: status.oldest_request.map(|oldest| {
-                        (clock.now().saturating_sub(status.quiet_since), requests.locate(&oldest).1.id.clone())
-                    }),
-                    task: team.map(|_| settings.tasks.share.task),
-                    progress,
-                });
+                watcher.show(&self.live(status, phase_start, progress, clock.now()));
             };
             let mut conclusion = conclusion?;
             if let Err(error) = recording.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
                 conclusion.stop = Stop::Aborted { reason: error.to_string() };
             }
             Ok(conclusion)
-        })
+        })?;
+        // An entry that cannot be written now is tried again with the conclusion.
+        backlog.warning(is_counting).into_iter().for_each(|warning| _ = recorder.warn(warning));
+        Ok(conclusion)
+    }
+
+    fn live(&self, status: Status, phase_start: Duration, progress: Progress, now: Duration) -> Live {
+        let stream_of = |request| self.requests.locate(&request).1.id.clone();
+        Live {
+            status,
+            elapsed: now.saturating_sub(phase_start),
+            remaining: status.stage_deadline.map(|deadline| deadline.saturating_sub(now)),
+            duration: self.settings.schedule.duration,
+            silence: status.oldest_request.map(|oldest| (now.saturating_sub(status.quiet_since), stream_of(oldest))),
+            task: self.team.as_ref().map(|_| self.settings.tasks.share.task),
+            progress,
+        }
     }
 }
