@@ -6,6 +6,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands;
 use crate::exit::Outcome;
+use crate::terminal::help_flags;
 
 const GROUPS: [(&str, &[&str]); 6] = [
     ("Start", &["demo", "init", "completions"]),
@@ -29,8 +30,10 @@ enum Command {
     /// Sweep two simulated deployments and write a report, with nothing to set up
     Demo(commands::demo::Args),
     /// Replay agent traces against a server
+    #[command(disable_help_flag = true, args = help_flags())]
     Profile(Box<tracemill_replay::agentic::Flags>),
     /// Send prompts of fixed lengths to a server
+    #[command(disable_help_flag = true, args = help_flags())]
     Bench(Box<commands::bench::Args>),
     /// Rebuild a run's files from its journal
     Recover(commands::recover::Args),

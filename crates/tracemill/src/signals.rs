@@ -40,6 +40,10 @@ impl Interrupt {
         Ok(interrupt)
     }
 
+    pub(crate) fn exit_code_of_run(&self, has_succeeded: bool) -> ExitCode {
+        self.exit_code().unwrap_or(if has_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
     /// 128 plus the signal's number, if one came.
     pub(crate) fn exit_code(&self) -> Option<ExitCode> {
         self.is_requested.load(Ordering::SeqCst).then(|| ExitCode::from(128 + self.signal.load(Ordering::SeqCst) as u8))

@@ -1,5 +1,3 @@
-use std::process::ExitCode;
-
 use tracemill_replay::agentic::{Ending, Flags, Replay, Settings};
 
 use crate::exit::{Failure, Outcome};
@@ -32,5 +30,5 @@ pub(super) fn replay(flags: &Flags, variable: &dyn Fn(&str) -> Option<String>) -
             report.succeeded()
         }
     };
-    Ok(interrupt.exit_code().unwrap_or(if has_succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }))
+    Ok(interrupt.exit_code_of_run(has_succeeded))
 }

@@ -1,63 +1,32 @@
-use std::io::IsTerminal;
-use std::mem::Discriminant;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
 use tracemill_measure::Warning;
 use tracemill_replay::agentic::{Live, Watcher};
 use tracemill_schedule::Stage;
 
+use super::status::{StatusLines, clock};
+
 const NOTABLE_SILENCE: Duration = Duration::from_secs(30);
 
-/// Shows a running replay: two lines that change on a terminal, and a plain line now and then in a log.
-pub(crate) struct LiveView {
-    bar: Option<ProgressBar>,
-    /// Zero for no lines.
-    log_interval: Duration,
-    last_line: Option<(Instant, Discriminant<Stage>)>,
-}
+/// Shows a running replay.
+pub(crate) struct LiveView(StatusLines<Stage>);
 
 impl LiveView {
     pub(crate) fn new(log_interval: Duration) -> Self {
-        let has_screen = std::io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
-        let style = ProgressStyle::with_template("{prefix} {wide_bar}\n{wide_msg}").ok().filter(|_| has_screen);
-        Self { bar: style.map(|style| ProgressBar::new(1000).with_style(style)), log_interval, last_line: None }
+        Self(StatusLines::new(log_interval))
     }
 }
 
 impl Watcher for LiveView {
     fn warn(&mut self, warning: &Warning) {
-        match &self.bar {
-            Some(bar) => bar.suspend(|| super::warn(&warning.message)),
-            None => super::warn(&warning.message),
-        }
+        self.0.warn(&warning.message);
     }
 
     fn show(&mut self, live: &Live) {
-        let (stage, share) = stage(live);
-        let stage = live.task.map_or(stage.clone(), |task| format!("task {task}, {stage}"));
-        if let Some(bar) = &self.bar {
-            bar.set_position((share * 1000.0) as u64);
-            bar.set_prefix(stage);
-            return bar.set_message(super::printable(&figures(live)));
-        }
-        let kind = std::mem::discriminant(&live.status.stage);
-        let is_due = self.last_line.is_none_or(|(at, last)| last != kind || at.elapsed() >= self.log_interval);
-        if is_due && !self.log_interval.is_zero() {
-            self.last_line = Some((Instant::now(), kind));
-            super::note(&format!("{stage}: {}", figures(live)));
-        }
+        let (title, share_done) = stage(live);
+        let task = live.task.map(|task| format!("task {task}, ")).unwrap_or_default();
+        self.0.show(live.status.stage, share_done, task + &title, &figures(live));
     }
-}
-
-impl Drop for LiveView {
-    fn drop(&mut self) {
-        self.bar.iter().for_each(ProgressBar::finish_and_clear);
-    }
-}
-
-fn clock(time: Duration) -> String {
-    format!("{}:{:02}", time.as_secs() / 60, time.as_secs() % 60)
 }
 
 /// What the run is doing or waiting for, and the share of its phase that is done.

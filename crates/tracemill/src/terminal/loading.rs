@@ -1,9 +1,10 @@
-use std::io::IsTerminal;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use tracemill_workload::Notice;
+
+use super::output::{has_screen, note, printable, warn};
 
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -22,7 +23,7 @@ impl Loading {
 
     pub(crate) fn show(&self, notice: Notice) {
         let (message, done, total) = match notice {
-            Notice::Warning { message, .. } => return self.bar.suspend(|| super::warn(&message)),
+            Notice::Warning { message, .. } => return self.bar.suspend(|| warn(&message)),
             Notice::Downloading { file, done_bytes, total_bytes } => {
                 (format!("downloading {file}"), done_bytes, total_bytes)
             }
@@ -30,15 +31,15 @@ impl Loading {
                 (format!("read {traces} traces"), done_bytes, Some(total_bytes))
             }
         };
-        if std::io::stderr().is_terminal() {
+        if has_screen() {
             self.bar.set_length(total.unwrap_or(done));
             self.bar.set_position(done);
-            self.bar.set_message(super::printable(&message));
+            self.bar.set_message(printable(&message));
         } else if let Ok(mut last_line) = self.last_line.lock()
             && last_line.elapsed() >= LOG_INTERVAL
         {
             *last_line = Instant::now();
-            super::note(&format!("{message}: {}", HumanBytes(done)));
+            note(&format!("{message}: {}", HumanBytes(done)));
         }
     }
 

@@ -4,7 +4,8 @@ use std::io;
 
 use tracemill_measure::{Interval, Report, Stat, Warning, one_line};
 
-use super::table;
+use super::output;
+use super::table::table;
 
 const ROWS: usize = 24;
 const COLUMNS: usize = 100;
@@ -23,7 +24,7 @@ const RATES: [(&str, &str); 3] = [
 ];
 
 pub(crate) fn print(report: &Report) -> io::Result<()> {
-    super::print(&render(report))
+    output::print(&render(report))
 }
 
 fn render(report: &Report) -> String {
