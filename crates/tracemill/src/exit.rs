@@ -28,11 +28,26 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
 pub(crate) fn report(outcome: Outcome) -> ExitCode {
     outcome.unwrap_or_else(|Failure { status, error }| {
         let mut io_errors = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
-        // A reader such as `head` has seen all that it wants.
-        if io_errors.any(|cause| cause.kind() == ErrorKind::BrokenPipe) {
+        // A reader such as `head` has seen all that it wants. A socket or a child's pipe can break too, which is a failure.
+        if io_errors.any(|cause| cause.kind() == ErrorKind::BrokenPipe) && is_stdout_closed() {
             return ExitCode::SUCCESS;
         }
         let _ = writeln!(std::io::stderr(), "error: {}", crate::terminal::printable(&format!("{error:#}")));
         ExitCode::from(status)
     })
+}
+
+fn is_stdout_closed() -> bool {
+    writeln!(std::io::stdout()).is_err_and(|error| error.kind() == ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_broken_pipe_other_than_stdout_is_a_failure() {
+        let broken = Failure::of_run(std::io::Error::from(ErrorKind::BrokenPipe));
+        assert_eq!(report(Err(broken)), ExitCode::FAILURE);
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 /// `timeout` and `srun` deliver one signal twice. A person's second Ctrl-C comes later than this.
@@ -20,8 +20,17 @@ pub(crate) struct Interrupt {
 impl Interrupt {
     /// From now on SIGINT and SIGTERM only set the flag, and a second Ctrl-C quits at once.
     pub(crate) fn listen() -> std::io::Result<Arc<Self>> {
+        Self::on(&[SIGINT, SIGTERM])
+    }
+
+    /// Also keeps what was measured when the terminal closes. Under `nohup` the run goes on.
+    pub(crate) fn listen_with_hangup() -> std::io::Result<Arc<Self>> {
+        if is_ignored(SIGHUP) == Some(false) { Self::on(&[SIGINT, SIGTERM, SIGHUP]) } else { Self::listen() }
+    }
+
+    fn on(stops: &[i32]) -> std::io::Result<Arc<Self>> {
         // With SIGXFSZ caught, a file past the size limit gives an error like a full disk does.
-        let mut signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
+        let mut signals = Signals::new(stops.iter().chain(&[SIGXFSZ]))?;
         let interrupt = Arc::new(Self::default());
         let shared = Arc::clone(&interrupt);
         std::thread::Builder::new().name("signals".to_owned()).spawn(move || {
@@ -48,4 +57,11 @@ impl Interrupt {
     pub(crate) fn exit_code(&self) -> Option<ExitCode> {
         self.is_requested.load(Ordering::SeqCst).then(|| ExitCode::from(128 + self.signal.load(Ordering::SeqCst) as u8))
     }
+}
+
+/// `None` on a system without `/proc`. Asking `sigaction` would take unsafe code.
+fn is_ignored(signal: i32) -> Option<bool> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
+    Some(u64::from_str_radix(mask.trim(), 16).ok()? & (1 << (signal - 1)) != 0)
 }

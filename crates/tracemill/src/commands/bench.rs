@@ -21,7 +21,7 @@ pub(crate) fn run(args: Args) -> Outcome {
     let loading = Loading::new();
     let bench = Bench::prepare(settings, &|notice| loading.show(notice))?;
     loading.finish();
-    let interrupt = Interrupt::listen().map_err(Failure::of_run)?;
+    let interrupt = Interrupt::listen_with_hangup().map_err(Failure::of_run)?;
     terminal::note(&bench.description());
     let known = bench.warnings().to_vec();
     known.iter().for_each(|warning| terminal::warn(&warning.message));

@@ -18,7 +18,7 @@ pub(super) fn replay(flags: &Flags, variable: &dyn Fn(&str) -> Option<String>) -
     terminal::note(replay.description());
     replay.warnings().iter().for_each(|warning| terminal::warn(&warning.message));
 
-    let interrupt = Interrupt::listen().map_err(Failure::of_run)?;
+    let interrupt = Interrupt::listen_with_hangup().map_err(Failure::of_run)?;
     let mut view = LiveView::new(log_interval);
     let ending = replay.run(&interrupt.is_requested, &mut view);
     drop(view);

@@ -316,6 +316,24 @@ fn a_signal_exports_what_has_ended() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_hangup_exports_too_unless_it_is_ignored() {
+    for (handling, status) in [("--default-signal=HUP", 129), ("--ignore-signal=HUP", 143)] {
+        let rig = Rig::new(faulty("stall:every=10"));
+        let bench = rig.command("--no-preflight --max-concurrency 1");
+        let mut command = Command::new("env");
+        command.arg(handling).arg(bench.get_program()).args(bench.get_args()).current_dir(&rig.dir);
+        let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        rig.wait_for_requests(9);
+        // The first signal that is heard sets the status.
+        signal(&child, Signal::SIGHUP);
+        signal(&child, Signal::SIGTERM);
+        Ran::from(child.wait_with_output().unwrap()).expect_status(status);
+        assert!(number(&read_json(rig.path("raw.json"))["completed"]) >= 8.0);
+    }
+}
+
+#[test]
 fn a_client_that_is_held_up_says_so() {
     let rig = Rig::new(paced(0, 20, 1));
     let child = rig.spawn("--no-preflight --random-output-len 20 --num-prompts 40 --max-concurrency 8");
