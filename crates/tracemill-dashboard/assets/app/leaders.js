@@ -1,4 +1,4 @@
-// Keeps a crowded chart readable by showing only the best series of each chip.
+// Keeps a crowded chart readable by showing only one series of each chip.
 
 import { flag } from "./controls.js";
 import { groups } from "./data.js";
@@ -11,19 +11,20 @@ const CROWDED = 16;
  * An unofficial series always stays, since the reader asked for it, and a simulated one never displaces a measured one.
  * @template {{ series: Series }} Item
  * @param {Item[]} all
+ * @param {string} title Of the checkbox.
  * @param {(item: Item) => number} merit
  */
-export function leaders(all, merit) {
+export function leaders(all, title, merit) {
   const rivals = groups(all, ({ series }) =>
     JSON.stringify(series.unofficial_run === null ? [series.hardware, series.simulated] : series),
   );
   const best = new Set(rivals.map((group) => group.reduce((a, b) => (merit(b) > merit(a) ? b : a))));
-  const choice = oneOf("best_per_chip", ["true", "false"]);
+  const choice = oneOf("one_per_chip", ["true", "false"]);
   const isOn = choice ? choice === "true" : all.length > CROWDED && best.size > 1;
-  const label = `Best series per chip (${best.size} of ${all.length})`;
+  const label = `${title} (${best.size} of ${all.length})`;
   return {
     kept: isOn ? all.filter((item) => best.has(item)) : all,
-    control: best.size < all.length && flag(label, "best_per_chip", isOn),
+    control: best.size < all.length && flag(label, "one_per_chip", isOn),
   };
 }
 
@@ -33,7 +34,7 @@ export function leaders(all, merit) {
  * @param {XName | YName} name
  * @param {Quantities} quantities
  */
-export function goodness(value, name, quantities) {
+function goodness(value, name, quantities) {
   return quantities[name].higher_is_better ? value : 1 / value;
 }
 

@@ -26,7 +26,11 @@ const VIEWS = {
 };
 
 const pageTitle = document.title;
-const nav = el("nav", { "aria-label": "Views" });
+const tabs = new Map(
+  Object.entries(VIEWS)
+    .filter(([, { under }]) => !under)
+    .map(([name, { title }]) => [name, el("a", { id: `view:${name}` }, title)]),
+);
 const main = el("main", { tabindex: -1 });
 const omissions = snapshot?.notes.length ? notice("warn", `This report is full. ${snapshot.notes.join(" ")}`) : null;
 /** The view that is on the page, with what it is about. */
@@ -45,14 +49,10 @@ async function draw() {
   if (drawing !== drawings) return;
 
   const focused = document.activeElement?.id;
-  const tab = (/** @type {[string, { title: string }]} */ [each, { title }]) =>
-    el(
-      "a",
-      { id: `view:${each}`, href: linkTo(each), "aria-current": each === (view?.under ?? name) && "page" },
-      title,
-    );
-  const tabs = Object.entries(VIEWS).filter(([, { under }]) => !under);
-  nav.replaceChildren(...tabs.map(tab));
+  for (const [each, tab] of tabs) {
+    tab.href = linkTo(each);
+    tab.ariaCurrent = each === (view?.under ?? name) ? "page" : null;
+  }
   main.replaceChildren(el("div", { class: "stack" }, omissions, content));
   main.removeAttribute("aria-busy");
   main.dataset.address = location.hash;
@@ -90,7 +90,7 @@ document.body.append(
     "header",
     { class: "top" },
     el("span", { class: "brand" }, pageTitle),
-    nav,
+    el("nav", { "aria-label": "Views" }, [...tabs.values()]),
     snapshot && el("small", {}, `Written ${snapshot.written_at.slice(0, 10)}`),
   ),
   main,

@@ -5,7 +5,7 @@ import { SERIES_COLOURS } from "../shared/theme.js";
 import { distinct } from "./data.js";
 import { state, toggle } from "./state.js";
 
-/** @typedef {{ colour: number, symbol: keyof typeof SHAPES, dash: keyof typeof DASHES, hollow: boolean }} Look */
+/** @typedef {{ colour: number, symbol: keyof typeof SHAPES, dash: string, hollow: boolean }} Look */
 
 /** plotly.js's names, each with its outline for the legend. The last is kept for unofficial runs. */
 const SHAPES = {
@@ -19,7 +19,8 @@ const SHAPES = {
   hourglass: "M4,4H-4L4,-4H-4Z",
   star: "M0,-6L1.5,-2L5.7,-1.9L2.4,0.8L3.5,4.9L0,2.5L-3.5,4.9L-2.4,0.8L-5.7,-1.9L-1.5,-2Z",
 };
-const DASHES = { solid: "none", dash: "6 4", dashdot: "7 2 2 2", longdash: "11 3", dot: "2 2" };
+const DASHES = ["none", "6px,4px", "7px,2px,2px,2px", "11px,3px"];
+const DOTS = "2px,2px";
 /** With more series than this, a colour stands for a chip. */
 const MOST_WITH_OWN_COLOUR = 7;
 
@@ -47,11 +48,15 @@ export function seriesName(series) {
 }
 
 /**
- * A series keeps its look whatever is filtered out, and an unofficial one has the colour of its official twin.
- * @param {Series[]} all
+ * A series keeps its look whatever is filtered out, unless one chip is left, whose series then get a colour each. An
+ * unofficial series has the colour of its official twin.
+ * @param {Series[]} ofSubject
  * @returns {(series: Series) => Look}
  */
-export function looks(all) {
+export function looks(ofSubject) {
+  const [chip, anotherChip] = state().getAll("hardware");
+  const isNarrowed = chip !== undefined && anotherChip === undefined && ofSubject.length > MOST_WITH_OWN_COLOUR;
+  const all = isNarrowed ? ofSubject.filter(({ hardware }) => hardware === chip) : ofSubject;
   const indexBy = (/** @type {(series: Series) => string} */ key) => {
     const known = distinct(all.map(key));
     return (/** @type {Series} */ series) => Math.max(0, known.indexOf(key(series)));
@@ -62,11 +67,11 @@ export function looks(all) {
   const shape = indexBy(hasFew ? deploymentName : ({ framework }) => framework);
   const dash = indexBy((series) => (hasFew ? "" : `${series.precision} ${series.spec_method}`));
   const shapes = /** @type {Look["symbol"][]} */ (Object.keys(SHAPES).slice(0, -1));
-  const dashes = /** @type {Look["dash"][]} */ (Object.keys(DASHES).slice(0, -1));
+
   return (series) => ({
     colour: colour(series) % SERIES_COLOURS,
     symbol: (series.unofficial_run === null && shapes[shape(series) % shapes.length]) || "star",
-    dash: (series.unofficial_run === null && dashes[dash(series) % dashes.length]) || "dot",
+    dash: (series.unofficial_run === null && DASHES[dash(series) % DASHES.length]) || DOTS,
     hollow: series.simulated,
   });
 }
@@ -87,7 +92,7 @@ export function swatch({ colour, symbol, dash, hollow }) {
     "aria-hidden": "true",
   });
   image.append(
-    svg("path", { d: "M-17,0H17", stroke, "stroke-width": "2", "stroke-dasharray": DASHES[dash] }),
+    svg("path", { d: "M-17,0H17", stroke, "stroke-width": "2", "stroke-dasharray": dash }),
     svg("path", { d: SHAPES[symbol], stroke, "stroke-width": "1.2", fill: hollow ? "var(--surface)" : stroke }),
   );
   return image;

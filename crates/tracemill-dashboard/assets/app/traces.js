@@ -10,6 +10,7 @@ import { seriesName } from "./series.js";
  */
 export function seriesTrace(series, look) {
   const [color, name] = [seriesColour(look.colour), seriesName(series)];
+  const dash = /** @type {import("plotly.js").Dash} */ (look.dash === "none" ? "solid" : look.dash);
   return /** @satisfies {Trace} */ ({
     type: "scatter",
     mode: "lines+markers",
@@ -17,10 +18,10 @@ export function seriesTrace(series, look) {
     legendgroup: name,
     hoverinfo: "text",
     cliponaxis: false,
-    line: { color, width: 1.8, dash: look.dash },
+    line: { color, width: 1.8, dash },
     marker: {
       symbol: look.symbol,
-      size: look.symbol === "star" ? 13 : 8,
+      size: look.symbol === "star" ? 13 : 9,
       color: look.hollow ? colour("surface") : color,
       line: { color, width: look.hollow ? 2 : 0 },
     },

@@ -57,10 +57,15 @@ export function axis(title, options = {}) {
 /**
  * A y axis whose values 0, 1, 2 and so on are named rows, from the top.
  * @param {string[]} names
- * @param {number} width Of the chart, of which the names may take about half.
+ * @param {number} width Of the chart, of which the names may take less than half.
  */
 export function rowAxis(names, width) {
-  const ticktext = names.map((name) => `${clipped(name, Math.floor(width / 13))} `);
+  const room = Math.floor(width / 17);
+  const ticktext = names.map((name) => {
+    const space = name.length > room ? name.lastIndexOf(" ", room) : -1;
+    const lines = space > 0 ? [name.slice(0, space), name.slice(space + 1)] : [name];
+    return lines.map((line) => `${clipped(line, room)} `).join("<br>");
+  });
   return axis("", { range: [names.length - 0.5, -0.5], tickvals: [...names.keys()], ticktext, fixedrange: true });
 }
 

@@ -77,7 +77,7 @@ export async function accuracyView({ evals: subjects }) {
           el("h2", {}, "Scores"),
           exportButtons(`${model}, ${task}`, `accuracy-${model}-${task}`, exported, build),
         ),
-        chart("Scores by deployment. The table below has the same.", build, { height: `${110 + 30 * rows.length}px` }),
+        chart("Scores by deployment. The table below has the same.", build, { height: `${110 + 32 * rows.length}px` }),
         hint(
           "Each point is one eval, with its standard error. The dashed line is the threshold, which each of an eval's scores must reach. Crosses failed.",
         ),
@@ -140,7 +140,7 @@ function scoreFigure(rows, width) {
   return {
     data: [trace(true, seriesColour(0)), trace(false, colour("bad"))],
     layout: {
-      xaxis: axis("Score (% correct)", { tickformat: "~%" }),
+      xaxis: axis("Score (% correct)", { tickformat: "~%", nticks: Math.floor(width / 110) + 1 }),
       yaxis: rowAxis(
         rows.map(([first]) => nameOf(first)),
         width,

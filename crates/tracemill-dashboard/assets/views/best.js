@@ -80,7 +80,7 @@ export async function bestView(overview) {
           exportButtons(`${subjectName(subject)}: ${title}`, `best-${subject.model}-${subject.workload}`, rows, build),
         ),
         chart("Cost by series. The table below has the same.", build, {
-          height: `${90 + 28 * priced.length}px`,
+          height: `${90 + 32 * priced.length}px`,
           onClick,
         }),
       ),
@@ -134,6 +134,7 @@ function costFigure(choices, lookOf, width) {
     y: choices.map((_, row) => row),
     text: costs.map((cost) => `$${figure(cost)}`),
     textposition: "outside",
+    cliponaxis: false,
     textfont: { color: colour("text") },
     customdata: choices.map(({ point }) => point.id),
     hovertext: choices.map(({ series, point }) => hoverText(seriesName(series), pointName(point))),
@@ -143,7 +144,7 @@ function costFigure(choices, lookOf, width) {
   return {
     data: [bars],
     layout: {
-      xaxis: axis("Cost ($/M tok)", { range: [0, Math.max(...costs) * (1 + 140 / width)] }),
+      xaxis: axis("Cost ($/M tok)", { range: [0, Math.max(...costs) * (1 + 160 / width)] }),
       yaxis: {
         ...rowAxis(
           choices.map(({ series }) => seriesName(series)),

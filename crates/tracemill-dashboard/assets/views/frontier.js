@@ -38,6 +38,7 @@ export async function frontierView(overview) {
   });
   const { kept, control } = leaders(
     answer.frontiers.filter(({ marks }) => marks.length > 0),
+    "Best series per chip",
     (frontier) => dominatedArea(frontier, quantities),
   );
   const placed = placedOf(kept, answer.points).filter(

@@ -13,7 +13,7 @@ import {
 import { changeList } from "../app/changelog.js";
 import { flag, numberField } from "../app/controls.js";
 import { exportButtons } from "../app/export.js";
-import { goodness, leaders } from "../app/leaders.js";
+import { leaders } from "../app/leaders.js";
 import {
   chosenSubject,
   filterParams,
@@ -48,9 +48,8 @@ export async function historyView(overview) {
   pin({ at });
   const { histories, omitted } = at === null ? { histories: [], omitted: 0 } : await ask("history", { ...params, at });
   const reaching = histories.filter(({ steps }) => steps.some(({ y }) => y !== null));
-  const lastValue = (/** @type {SeriesHistory} */ { steps }) =>
-    goodness(steps.findLast(({ y }) => y !== null)?.y ?? NaN, axes.y, quantities);
-  const { kept, control } = leaders(reaching, lastValue);
+  const length = (/** @type {SeriesHistory} */ { steps }) => steps.filter(({ y }) => y !== null).length;
+  const { kept, control } = leaders(reaching, "Longest history per chip", length);
   const shown = kept.filter(({ series }) => isShown(series));
   const rows = rowsOf((kept === reaching ? histories : kept).filter(({ series }) => isShown(series)));
 
@@ -218,7 +217,9 @@ function columns(lookOf, yUnit, xUnit) {
     minimumFractionDigits: 1,
   });
   const value = (/** @type {Row} */ { step: { y, x_range } }) =>
-    y === null && x_range ? el("small", {}, `spans only ${x_range.map(figure).join(" to ")} ${xUnit}`) : figure(y);
+    y === null && x_range
+      ? el("small", {}, `only at ${[...new Set(x_range.map(figure))].join(" to ")} ${xUnit}`)
+      : figure(y);
   const runLink = (/** @type {string} */ id) => el("div", {}, el("a", { href: linkTo("run", { id }) }, id));
   return [
     { title: "Date", value: ({ step }) => step.date },

@@ -143,6 +143,7 @@ fn a_report_answers_random_queries_on_random_results_as_the_server_does() {
         let count = each(&answers, figure).iter().filter(|value| value.is_number()).count();
         assert!(count >= 5, "{figure}: {count}");
     }
+    assert!(difference(&json!([{ "y": 1.0 }]), &json!([{ "y": 1.000001 }])).is_some());
 }
 
 #[test]
