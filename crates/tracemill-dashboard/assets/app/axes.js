@@ -71,6 +71,11 @@ export function needsPrice(y) {
   return y === "cost" || y === "tokens-per-dollar";
 }
 
+/** @param {YName} y */
+export function needsPower(y) {
+  return y === "energy" || y === "throughput-per-mw";
+}
+
 /** @param {Overview} overview */
 export function chosenTier({ prices }) {
   return oneOf("tier", prices.tiers) ?? prices.tiers[0];

@@ -5,6 +5,15 @@ import { counted, figure, percent, range } from "../shared/format.js";
 import { usualStat, xMetric } from "./metrics.js";
 import { linkTo } from "./state.js";
 
+/**
+ * The messages of those warnings that do not only repeat a badge.
+ * @param {Point} point
+ */
+export function cautions({ warnings, simulated, client_bound }) {
+  const repeats = [simulated && "simulated", client_bound && "client_bound"];
+  return warnings.filter(({ code }) => !repeats.includes(code)).map(({ message }) => message);
+}
+
 /** @param {Point} point */
 export function isUnsound(point) {
   return point.valid === false || point.client_bound === true;
@@ -15,6 +24,7 @@ export function isUnsound(point) {
  * @returns {Parameters<typeof badge>[]}
  */
 function verdicts(point) {
+  const messages = cautions(point);
   /** @type {(Parameters<typeof badge> | false)[]} */
   const all = [
     point.simulated && ["simulated", "warn", "From a model of an engine, not from hardware"],
@@ -24,11 +34,7 @@ function verdicts(point) {
     point.valid === true && ["valid", "good"],
     point.valid === false && ["invalid", "bad", point.invalid_reasons.join("\n")],
     point.client_bound === true && ["client-bound", "bad", "The client was too slow for these figures to hold"],
-    point.warnings.length > 0 && [
-      counted(point.warnings.length, "warning"),
-      "warn",
-      point.warnings.map(({ message }) => message).join("\n"),
-    ],
+    messages.length > 0 && [counted(messages.length, "warning"), "warn", messages.join("\n")],
   ];
   return all.filter((verdict) => verdict !== false);
 }

@@ -205,7 +205,7 @@ function priceTable({ tiers, rows }) {
     "Prices and power",
     table("Prices and power", columns, rows),
     hint(
-      "The built-in table is InferenceX's, which credits SemiAnalysis. To use your own, edit the output of ",
+      "Unless it was replaced, this is InferenceX's table, which credits SemiAnalysis. To use your own, edit the output of ",
       el("code", {}, "tracemill results prices --csv"),
       " and give it as ",
       el("code", {}, "--prices"),

@@ -68,7 +68,7 @@ function histogram({ bins }, marked, title) {
   return {
     data: [outline],
     layout: {
-      xaxis: axis(title, logScale(xs)),
+      xaxis: axis(title, { ...logScale(xs), nticks: 5 }),
       yaxis: axis("Requests", { rangemode: "tozero" }),
       shapes: marked.map(([, x]) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line })),
     },

@@ -2,7 +2,7 @@
 
 import { axisTitles } from "../app/axes.js";
 import { groups } from "../app/data.js";
-import { isUnsound, pointName, verdictText } from "../app/quality.js";
+import { cautions, isUnsound, pointName, verdictText } from "../app/quality.js";
 import { seriesName } from "../app/series.js";
 import { seriesTrace, simulationLabel } from "../app/traces.js";
 import { axis, hoverText, logScale } from "../shared/chart.js";
@@ -124,6 +124,6 @@ function description({ series, mark, point }, { axes, quantities }) {
     value("x"),
     `Errors: ${point.error_rate === null ? "not reported" : percent(point.error_rate)}`,
     `${point.date}, ${verdictText(point)}`,
-    ...[...point.invalid_reasons, ...point.warnings.map(({ message }) => message)].slice(0, 3),
+    ...[...point.invalid_reasons, ...cautions(point)].slice(0, 3),
   );
 }

@@ -1,6 +1,15 @@
 // Throughput, cost or energy against what a user feels.
 
-import { axisControls, axisTitles, chosenAxes, chosenTier, needsPrice, X_TITLES, Y_TITLES } from "../app/axes.js";
+import {
+  axisControls,
+  axisTitles,
+  chosenAxes,
+  chosenTier,
+  needsPower,
+  needsPrice,
+  X_TITLES,
+  Y_TITLES,
+} from "../app/axes.js";
 import { flag } from "../app/controls.js";
 import { distinct } from "../app/data.js";
 import { exportButtons } from "../app/export.js";
@@ -99,7 +108,7 @@ export async function frontierView(overview) {
               lookOf,
               plot,
             ),
-            hint(key(placed, peaks)),
+            hint(key(placed, peaks), priceDates(kept)),
           ],
     ),
     placed.length > 0 && card(counted(placed.length, "point"), table("Points", columns(options), placed)),
@@ -149,15 +158,23 @@ function key(placed, peaks) {
   return signs.filter(([applies]) => placed.some(applies)).map(([, text]) => `${text} `);
 }
 
+/** @param {Frontier[]} frontiers */
+function priceDates(frontiers) {
+  const dates = distinct(
+    frontiers.flatMap(({ axes, price }) => ((needsPrice(axes.y) || needsPower(axes.y)) && price.date) || []),
+  );
+  return dates.length > 0 && `Prices and power are those of ${dates.join(", ")}.`;
+}
+
 /**
  * Says what the chart lacks, and why.
  * @param {Answers["frontier"]} answer
  */
 function gaps({ axes, frontiers, omitted }) {
   const unplaced = frontiers.reduce((sum, frontier) => sum + frontier.unplaced, 0);
-  const needsPower = axes.y === "energy" || axes.y === "throughput-per-mw";
+
   const lacks = (/** @type {Frontier} */ { price }) =>
-    needsPrice(axes.y) ? price.dollars_per_gpu_hour === null : needsPower && price.all_in_kw === null;
+    needsPrice(axes.y) ? price.dollars_per_gpu_hour === null : needsPower(axes.y) && price.all_in_kw === null;
   const chips = distinct(frontiers.filter(lacks).map(({ series }) => chipName(series.hardware)));
   const advice = [
     ` The table of prices and power lacks ${chips.join(", ")}; replace it with `,

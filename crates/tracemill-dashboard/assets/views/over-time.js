@@ -2,11 +2,13 @@
 
 import { axis, chart, plain } from "../shared/chart.js";
 import { card, el, hint, tiles } from "../shared/dom.js";
-import { figure, percent } from "../shared/format.js";
+import { percent } from "../shared/format.js";
 import { colour, seriesColour } from "../shared/theme.js";
 
 /** @typedef {[name: string, values: Steps | undefined]} Line */
 
+/** As a share of the run. */
+const LONGEST_BRIDGE = 0.05;
 const DASHES = /** @type {const} */ (["solid", "dash", "dot", "dashdot"]);
 
 /** @param {Detail} detail */
@@ -83,7 +85,7 @@ export function overTime({ over_time: grid, server }) {
       panel("Requests that ended", "Requests per step", false, ["Succeeded", grid.succeeded], ["Failed", grid.failed]),
     ),
     hint(
-      `In steps of ${figure(grid.step_seconds)} s. `,
+      `In steps of ${grid.step_seconds.toLocaleString("en-US", { maximumSignificantDigits: 3 })} s. `,
       Boolean(grid.profiling_start_seconds) && "The warmup is shaded. ",
       !server && "The run has no metrics of the server, so its queue and KV cache are not shown.",
     ),
@@ -112,16 +114,20 @@ function lineChart(grid, title, unit, isShare, ...lines) {
   const known = lines.filter(([, values]) => values?.some((value) => value !== null));
   if (known.length === 0) return null;
   /** @type {(line: Line, index: number) => Trace} */
-  const trace = ([name, values = []], index) => ({
-    type: "scatter",
-    // A value between two gaps has no line.
-    mode: values.includes(null) || values.length === 1 ? "lines+markers" : "lines",
-    name: plain(name),
-    x: values.map((_, step) => (step + 0.5) * grid.step_seconds),
-    y: values,
-    marker: { size: 3 },
-    line: { color: seriesColour(index), width: 1.5, dash: DASHES[index % DASHES.length] },
-  });
+  const trace = ([name, values = []], index) => {
+    const stretches = stretchesOf(values, grid.step_seconds);
+    const corners = stretches.flatMap((stretch) => [...stretch, null]);
+    return {
+      type: "scatter",
+      mode: stretches.some(({ length }) => length === 1) ? "lines+markers" : "lines",
+      name: plain(name),
+      x: corners.map((corner) => corner?.x ?? null),
+      y: corners.map((corner) => corner?.y ?? null),
+      // A value between two gaps has no line.
+      marker: { size: stretches.flatMap((stretch) => [...stretch.map(() => (stretch.length === 1 ? 5 : 0)), 0]) },
+      line: { color: seriesColour(index), width: 1.5, dash: DASHES[index % DASHES.length] },
+    };
+  };
   return chart(`${title} over time`, () => ({
     data: known.map(trace),
     layout: {
@@ -139,4 +145,22 @@ function lineChart(grid, title, unit, isShare, ...lines) {
       margin: { t: 26, r: 16, b: 44, l: 56 },
     },
   }));
+}
+
+/**
+ * Steps without a value are bridged, unless there are so many in a row that a line would mislead.
+ * @param {Steps} values
+ * @param {number} stepSeconds
+ */
+function stretchesOf(values, stepSeconds) {
+  /** @type {{ x: number, y: number }[][]} */
+  const stretches = [];
+  let last = -Infinity;
+  values.forEach((y, step) => {
+    if (y === null) return;
+    if (step - last > 1 + LONGEST_BRIDGE * values.length) stretches.push([]);
+    stretches.at(-1)?.push({ x: (step + 0.5) * stepSeconds, y });
+    last = step;
+  });
+  return stretches;
 }

@@ -2,7 +2,7 @@
 
 import { chosenTier, X_TITLES } from "../app/axes.js";
 import { usualStat, X_NAMES, xMetric } from "../app/metrics.js";
-import { pointBadges, pointName, summaryColumns, withInterval } from "../app/quality.js";
+import { cautions, pointBadges, pointName, summaryColumns, withInterval } from "../app/quality.js";
 import { heading, subjectName } from "../app/selection.js";
 import { deploymentName } from "../app/series.js";
 import { ask, askIfHeld } from "../app/source.js";
@@ -71,12 +71,15 @@ export async function pointView(overview) {
 }
 
 /** @param {Point} point */
-function doubts({ simulated, invalid_reasons, client_bound, warnings }) {
-  const faults = [...invalid_reasons, ...(client_bound ? ["The client's own delays distort these figures."] : [])];
-  const cautions = warnings.filter(({ code }) => !simulated || code !== "simulated").map(({ message }) => message);
-  if (simulated) cautions.unshift("Simulated: these figures come from a model of an engine, not from hardware.");
+function doubts(point) {
+  const lag =
+    point.warnings.find(({ code }) => code === "client_bound")?.message ??
+    "The client's own delays distort these figures.";
+  const simulation = "Simulated: these figures come from a model of an engine, not from hardware.";
+  const faults = [...point.invalid_reasons, ...(point.client_bound ? [lag] : [])];
+  const remarks = [...(point.simulated ? [simulation] : []), ...cautions(point)];
   const lines = (/** @type {string[]} */ texts) => texts.map((text) => el("p", {}, text));
-  return [faults.length > 0 && notice("bad", lines(faults)), cautions.length > 0 && notice("warn", lines(cautions))];
+  return [faults.length > 0 && notice("bad", lines(faults)), remarks.length > 0 && notice("warn", lines(remarks))];
 }
 
 /**
