@@ -37,13 +37,23 @@ export function pageData() {
   return JSON.parse(document.getElementById("data")?.textContent ?? "null");
 }
 
+/** @param {...Child} children */
+export function panel(...children) {
+  return el("section", { class: "card" }, children);
+}
+
+/** @param {...Child} controls */
+export function toolbar(...controls) {
+  return el("div", { class: "row" }, controls);
+}
+
 /**
  * A titled panel.
  * @param {string} title
  * @param {...Child} children
  */
 export function card(title, ...children) {
-  return el("section", { class: "card" }, el("h2", {}, title), children);
+  return panel(el("h2", {}, title), children);
 }
 
 /** @param {...Child} children */

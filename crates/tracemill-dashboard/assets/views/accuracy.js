@@ -10,7 +10,7 @@ import { ask } from "../app/source.js";
 import { linkTo, oneOf, state } from "../app/state.js";
 import { simulationLabel } from "../app/traces.js";
 import { axis, chart, hoverText, rowAxis } from "../shared/chart.js";
-import { badge, card, el, empty, hint, notice } from "../shared/dom.js";
+import { badge, card, el, empty, hint, notice, panel, toolbar } from "../shared/dom.js";
 import { counted, figure, percent } from "../shared/format.js";
 import { table } from "../shared/table.js";
 import { colour, seriesColour } from "../shared/theme.js";
@@ -68,12 +68,8 @@ export async function accuracyView({ evals: subjects }) {
       notice("warn", `Only the newest ${figure(evals.length)} of ${figure(total)} are shown. Narrow the filters.`),
     evals.length === 0 && empty("No evals to show", "Clear a filter, or overlay a run."),
     rows.length > 0 &&
-      el(
-        "section",
-        { class: "card" },
-        el(
-          "div",
-          { class: "row" },
+      panel(
+        toolbar(
           el("h2", {}, "Scores"),
           exportButtons(`${model}, ${task}`, `accuracy-${model}-${task}`, exported, build),
         ),

@@ -21,7 +21,7 @@ import { ask } from "../app/source.js";
 import { linkTo, pin, positiveNumber, state } from "../app/state.js";
 import { simulationLabel } from "../app/traces.js";
 import { axis, chart, hoverText, rowAxis } from "../shared/chart.js";
-import { card, el, empty, hint, notice, tiles } from "../shared/dom.js";
+import { card, el, empty, hint, notice, panel, tiles, toolbar } from "../shared/dom.js";
 import { figure } from "../shared/format.js";
 import { table } from "../shared/table.js";
 import { colour, seriesColour } from "../shared/theme.js";
@@ -56,12 +56,8 @@ export async function bestView(overview) {
   return withSidebar(
     pointFilters(overview, subject, { hasScope: true }),
     heading(subjectName(subject), `${title}.`),
-    el(
-      "section",
-      { class: "card" },
-      el(
-        "div",
-        { class: "row" },
+    panel(
+      toolbar(
         xs.map((x) => numberField(`${X_TITLES[x]} ${bound(x) === "at least" ? "≥" : "≤"} (${unit(x)})`, x)),
         controls.stat,
         controls.tokens,
@@ -70,12 +66,8 @@ export async function bestView(overview) {
     ),
     choices[0] ? winner(choices[0]) : empty("No point meets these targets", "Loosen a target, or clear a filter."),
     priced.length > 0 &&
-      el(
-        "section",
-        { class: "card" },
-        el(
-          "div",
-          { class: "row" },
+      panel(
+        toolbar(
           el("h2", {}, "Cost per million tokens"),
           exportButtons(`${subjectName(subject)}: ${title}`, `best-${subject.model}-${subject.workload}`, rows, build),
         ),

@@ -29,7 +29,7 @@ import { chipName, deploymentName, isShown, legend, looks, seriesName, swatch } 
 import { ask } from "../app/source.js";
 import { isOn, linkTo, state } from "../app/state.js";
 import { chart } from "../shared/chart.js";
-import { badge, card, el, empty, hint, notice } from "../shared/dom.js";
+import { badge, card, el, empty, hint, notice, panel, toolbar } from "../shared/dom.js";
 import { counted, figure } from "../shared/format.js";
 import { table } from "../shared/table.js";
 import { frontierFigure, PEAK_TEXTS } from "./frontier-chart.js";
@@ -70,12 +70,8 @@ export async function frontierView(overview) {
     pointFilters(overview, subject, { hasScope: true }),
     heading(subjectName(subject), `${title}. ${direction(axes, quantities)}`),
     gaps(answer),
-    el(
-      "section",
-      { class: "card" },
-      el(
-        "div",
-        { class: "row" },
+    panel(
+      toolbar(
         controls.y,
         controls.tokens,
         controls.x,
@@ -89,9 +85,7 @@ export async function frontierView(overview) {
             build,
           ),
       ),
-      el(
-        "div",
-        { class: "row" },
+      toolbar(
         flag("Log x", "log_x"),
         flag("Log y", "log_y"),
         flag("Optimal points only", "only_optimal"),

@@ -28,7 +28,7 @@ import { ask } from "../app/source.js";
 import { isOn, linkTo, pin, positiveNumber } from "../app/state.js";
 import { seriesTrace, simulationLabel } from "../app/traces.js";
 import { axis, chart, hoverText, logScale } from "../shared/chart.js";
-import { card, el, empty, hint, notice } from "../shared/dom.js";
+import { card, el, empty, hint, notice, panel, toolbar } from "../shared/dom.js";
 import { figure } from "../shared/format.js";
 import { table } from "../shared/table.js";
 import { colour } from "../shared/theme.js";
@@ -76,12 +76,8 @@ export async function historyView(overview) {
         "warn",
         `There are too many steps to draw. Left out, oldest first: ${figure(omitted)}. Narrow the filters to see all.`,
       ),
-    el(
-      "section",
-      { class: "card" },
-      el(
-        "div",
-        { class: "row" },
+    panel(
+      toolbar(
         controls.y,
         controls.tokens,
         controls.x,
@@ -96,7 +92,7 @@ export async function historyView(overview) {
             build,
           ),
       ),
-      el("div", { class: "row" }, flag("Log y", "log_y"), control),
+      toolbar(flag("Log y", "log_y"), control),
       reaching.length === 0
         ? empty("No history to show", "It needs official results whose frontier spans the chosen value.")
         : [

@@ -7,7 +7,7 @@ import { FRESH_START, heading, subjectName } from "../app/selection.js";
 import { chipName, deploymentName } from "../app/series.js";
 import { ask, askIfHeld } from "../app/source.js";
 import { linkTo, state } from "../app/state.js";
-import { badge, card, el, facts, hint, notice, outsideLink } from "../shared/dom.js";
+import { badge, card, el, facts, hint, notice, outsideLink, toolbar } from "../shared/dom.js";
 import { counted, figure, moment } from "../shared/format.js";
 import { table } from "../shared/table.js";
 import { JOB_TONES, jobBadges, runBadges, successRates } from "./jobs.js";
@@ -84,9 +84,7 @@ async function points(run) {
       el("a", { href: linkTo("frontier", { ...FRESH_START, model, workload, ...scope }) }, text);
     return card(
       subjectName(points[0]),
-      el(
-        "div",
-        { class: "row" },
+      toolbar(
         link({ run: run.id }, "Show its frontier"),
         !run.official && link({ overlay: run.id }, "Lay it over the latest"),
       ),

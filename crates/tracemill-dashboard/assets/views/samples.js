@@ -4,7 +4,7 @@ import { flag, offset, pager } from "../app/controls.js";
 import { heading } from "../app/selection.js";
 import { ask, snapshot } from "../app/source.js";
 import { isOn, linkTo, state } from "../app/state.js";
-import { badge, el, empty, facts } from "../shared/dom.js";
+import { badge, el, empty, facts, panel, toolbar } from "../shared/dom.js";
 
 const PAGE = 25;
 
@@ -23,10 +23,8 @@ export async function samplesView() {
       el("a", { href: linkTo("accuracy") }, "Back to the scores"),
       snapshot && ". A report holds only an eval's first samples and its first failed ones.",
     ]),
-    el(
-      "section",
-      { class: "card" },
-      el("div", { class: "row" }, flag("Failed only", "only_failed")),
+    panel(
+      toolbar(flag("Failed only", "only_failed")),
       shown.length > 0 ? shown.map(sample) : empty("No samples to show"),
       pager(PAGE, shown.length, items.length > PAGE),
     ),

@@ -4,7 +4,7 @@ import { offset, pager, select } from "../app/controls.js";
 import { heading } from "../app/selection.js";
 import { ask } from "../app/source.js";
 import { linkTo, oneOf } from "../app/state.js";
-import { card, el, empty, hint } from "../shared/dom.js";
+import { card, el, empty, hint, toolbar } from "../shared/dom.js";
 import { counted } from "../shared/format.js";
 import { table } from "../shared/table.js";
 import { jobBadges, runBadges, successRates } from "./jobs.js";
@@ -24,7 +24,7 @@ export async function sweepsView() {
     heading("Sweeps", "Every run that was ingested, and what became of its jobs."),
     card(
       "Success rate by hardware",
-      el("div", { class: "row" }, select("Period", "days", days ?? "", [["", "All time"], ...periods])),
+      toolbar(select("Period", "days", days ?? "", [["", "All time"], ...periods])),
       reliability.items.length > 0 ? successRates(reliability.items) : hint("No jobs ran in this period."),
     ),
     runs.total === 0
