@@ -50,6 +50,7 @@ export function axis(title, options = {}) {
     zeroline: false,
     automargin: true,
     separatethousands: true,
+    ticklabelstandoff: 4,
     ...options,
   };
 }
@@ -64,7 +65,7 @@ export function rowAxis(names, width) {
   const ticktext = names.map((name) => {
     const space = name.length > room ? name.lastIndexOf(" ", room) : -1;
     const lines = space > 0 ? [name.slice(0, space), name.slice(space + 1)] : [name];
-    return lines.map((line) => `${clipped(line, room)} `).join("<br>");
+    return lines.map((line) => clipped(line, room)).join("<br>");
   });
   return axis("", { range: [names.length - 0.5, -0.5], tickvals: [...names.keys()], ticktext, fixedrange: true });
 }

@@ -71,6 +71,8 @@ export async function historyView(overview) {
   return withSidebar(
     pointFilters(overview, subject, { hasScope: false }),
     heading(subjectName(subject), at !== null && `${title}, over time.`),
+    subject.dates.length === 1 &&
+      notice("info", "There are results of only one day so far. Each later sweep adds a step."),
     omitted > 0 &&
       notice(
         "warn",

@@ -31,7 +31,7 @@ export function timeline({ timeline, over_time }) {
       yaxis: axis("Lane", {
         range: [rows - GAP, -1],
         tickvals: labelled.map(({ top }) => top),
-        ticktext: labelled.map(({ number }) => `${number} `),
+        ticktext: labelled.map(({ number }) => String(number)),
         fixedrange: true,
       }),
       shapes: warmupShade(over_time),
