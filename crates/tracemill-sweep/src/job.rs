@@ -84,7 +84,7 @@ pub(crate) struct Point {
 pub(crate) enum Measure {
     Agentic,
     Fixed,
-    Eval { exam: Exam, meta: Map<String, Value>, thresholds: BTreeMap<String, f64> },
+    Eval { exam: Box<Exam>, meta: Map<String, Value>, thresholds: BTreeMap<String, f64> },
 }
 
 impl Launch {

@@ -36,6 +36,12 @@ impl Probe {
         Ok(Self { fetcher: Fetcher::new(&base, &Trust::System, timeout), base, headers })
     }
 
+    /// Any answer will do.
+    pub(crate) fn reach(&self) -> Result<(), String> {
+        let answer = self.fetcher.get(&urls::join(&self.base, "/v1/models"), &self.headers);
+        answer.map(drop).map_err(|error| format!("the server does not answer: {error}"))
+    }
+
     pub(crate) fn get(&self, route: &str) -> Option<String> {
         let page = self.fetcher.get(&urls::join(&self.base, route), &self.headers).ok()?;
         (page.status == 200).then(|| String::from_utf8_lossy(&page.body).into_owned())

@@ -11,8 +11,9 @@ use super::exam::Exam;
 use super::scores::{EVERY_TASK, Score, judge};
 use super::sitting::Sitting;
 use crate::failure::{Cause, Failure};
+use crate::probe::{self, Probe};
 use crate::process::Process;
-use crate::{Error, files, probe};
+use crate::{Error, files};
 
 pub struct Run {
     pub exam: Exam,
@@ -32,6 +33,7 @@ impl Run {
             return Err(Error::Refused(format!("{} is not empty; give another --output", self.folder.display())));
         }
         let url = probe::root(&self.url).map_err(Error::Refused)?;
+        let probe = Probe::new(&self.url, self.api_key.clone(), probe::TIMEOUT).map_err(Error::Refused)?;
         let (workspace, folder) = (std::env::current_dir()?, std::path::absolute(&self.folder)?);
         // The tools copy their arguments into their results, so the key is not one of them.
         let key = ("OPENAI_API_KEY".to_owned(), self.api_key.unwrap_or_else(|| "EMPTY".to_owned()));
@@ -45,7 +47,14 @@ impl Run {
             status.ok_or_else(|| Failure::new(Cause::Cancelled, "interrupted"))
         };
         let thresholds = BTreeMap::from_iter(self.threshold.map(|threshold| (EVERY_TASK.to_owned(), threshold)));
-        match sitting.check().and_then(|()| sitting.sit(url.as_str().trim_end_matches('/'), &mut run)?) {
+        // The tools would try for many minutes.
+        let reach =
+            |()| probe.reach().map_err(|reason| Failure::new(Cause::NotReady, format!("{reason}; check --url")));
+        match sitting
+            .check()
+            .and_then(reach)
+            .and_then(|()| sitting.sit(url.as_str().trim_end_matches('/'), &mut run)?)
+        {
             Err(Failure { cause: Cause::CannotStart, reason, .. }) => Err(Error::Refused(reason)),
             sat => Ok(sat.and_then(|()| judge(&folder, self.meta, &thresholds))),
         }

@@ -71,7 +71,7 @@ impl Measurement<'_> {
         meta.extend(self.is_simulated().then(|| ("simulated".to_owned(), true.into())));
         let thresholds = self.catalog.thresholds(&self.point.setup.identity.model_prefix);
         let thresholds = thresholds.map_err(|error| error.to_string())?;
-        Ok((unnamed(concurrency, Measure::Eval { exam, meta, thresholds }), task_file))
+        Ok((unnamed(concurrency, Measure::Eval { exam: Box::new(exam), meta, thresholds }), task_file))
     }
 
     /// What tells an InferenceX script or recipe to run the same eval.

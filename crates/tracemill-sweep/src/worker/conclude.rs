@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::context::Context;
 use crate::failure::{Cause, Failure};
 use crate::job::{Measure, Point};
+use crate::source::{Source, Use, Versions};
 use crate::{eval, files};
 
 /// Of the user's variables, these reach the aggregator. A stray `TP` or `DP_SIZE` would change every rate.
@@ -15,7 +16,13 @@ const KEPT_VARIABLES: [&str; 8] =
 const AGGREGATION_TIME_MAX: Duration = Duration::from_secs(1800);
 
 /// Goes on when the job is told to stop, since the load has been paid for.
-pub(super) fn point(context: &Context, point: &Point, slurm_job: Option<String>) -> Result<(), Failure> {
+pub(super) fn point(context: &Context, point: &Point, slurm_job: Option<String>) -> Result<Versions, Failure> {
+    let version = |source: &Source| Some((source.name().to_owned(), source.version(Use::Last)?));
+    let versions = point.sources.iter().filter_map(version).collect();
+    judge(context, point, &versions, slurm_job).map(|()| versions)
+}
+
+fn judge(context: &Context, point: &Point, versions: &Versions, slurm_job: Option<String>) -> Result<(), Failure> {
     let (attempt, folder) = (context.attempt, context.attempt.files_of(point));
     if let Measure::Eval { meta, thresholds, .. } = &point.measure {
         return eval::gate(&eval::judge(&folder, meta.clone(), thresholds)?);
@@ -39,6 +46,7 @@ pub(super) fn point(context: &Context, point: &Point, slurm_job: Option<String>)
     if let Some(added) = row.get_mut("tracemill").and_then(Value::as_object_mut) {
         let mut provenance = attempt.provenance.clone();
         provenance.extend([("point".to_owned(), json!(point.name)), ("digest".to_owned(), json!(point.digest))]);
+        provenance.extend((!versions.is_empty()).then(|| ("versions".to_owned(), json!(versions))));
         let slurm_job = slurm_job.or_else(|| std::env::var("SLURM_JOB_ID").ok());
         provenance.extend(slurm_job.map(|id| ("slurm_job_id".to_owned(), id.into())));
         added.insert("sweep".to_owned(), provenance.into());

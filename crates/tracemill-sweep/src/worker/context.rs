@@ -13,7 +13,7 @@ use crate::failure::{Cause, Failure};
 use crate::files;
 use crate::job::{Job, Point};
 use crate::process::Process;
-use crate::source::{Source, Use, Versions};
+use crate::source::Versions;
 use crate::word::{self, Slot, Word};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -132,12 +132,7 @@ impl<'a> Context<'a> {
         rest.try_for_each(|point| self.record(point, Err(failure.clone())))
     }
 
-    pub(super) fn record(&self, point: &Point, result: Result<(), Failure>) -> std::io::Result<()> {
-        self.attempt.record(point, &result.map_or_else(Outcome::Failed, |()| Outcome::Succeeded(versions(point))))
+    pub(super) fn record(&self, point: &Point, result: Result<Versions, Failure>) -> std::io::Result<()> {
+        self.attempt.record(point, &result.map_or_else(Outcome::Failed, Outcome::Succeeded))
     }
-}
-
-fn versions(point: &Point) -> Versions {
-    let version = |source: &Source| Some((source.name().to_owned(), source.version(Use::Last)?));
-    point.sources.iter().filter_map(version).collect()
 }

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::mock;
 use super::rig::{LAUNCHER, Rig, entry};
 use crate::support::read_json;
 
@@ -26,7 +27,7 @@ fn scores(strict: f64, flexible: f64) -> String {
 
 #[test]
 fn every_score_must_reach_the_threshold_and_none_is_a_failure() {
-    let rig = with_lm_eval(Rig::empty());
+    let (rig, url) = (with_lm_eval(Rig::empty()), mock::serve(|_| String::new()));
     let cases = [
         (scores(0.9, 0.95), "", 0, "passed"),
         (scores(0.95, 0.89), "", 1, "gsm8k has exact_match,flexible-extract 0.8900, below 0.9"),
@@ -39,14 +40,19 @@ fn every_score_must_reach_the_threshold_and_none_is_a_failure() {
     ];
     for (index, (scores, flags, status, message)) in cases.iter().enumerate() {
         rig.write("scores", scores);
-        let ran = rig.run(&format!("eval --url 127.0.0.1:9 --model owl -o e{index} {flags}"), *status);
+        let ran = rig.run(&format!("eval --url {url} --model owl -o e{index} {flags}"), *status);
         assert!((ran.stdout + &ran.stderr).contains(message), "{index}: {}", ran.stderr);
     }
-    assert!(rig.read("arguments").contains(
-        "max_tokens=12288,temperature=0,top_p=1 --model_args model=owl,base_url=http://127.0.0.1:9/v1/chat/completions,"
-    ));
-    assert!(rig.run("eval --url 127.0.0.1:9 --model owl -o e0", 2).stderr.contains("not empty"));
+    assert!(rig.read("arguments").contains(&format!(
+        "max_tokens=12288,temperature=0,top_p=1 --model_args model=owl,base_url={url}/v1/chat/completions,"
+    )));
+    assert!(rig.run(&format!("eval --url {url} --model owl -o e0"), 2).stderr.contains("not empty"));
     assert_eq!(rig.json("results ingest e0", 0)["evals"]["added"], 1);
+
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let line = format!("eval --url {} --model owl", listener.local_addr().unwrap());
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    assert!(rig.run(&line, 1).stderr.contains("the server does not answer"));
 }
 
 #[test]
@@ -103,7 +109,7 @@ echo "{\"total_instances\": 300, \"completed_instances\": $(grep -o diff "$8" | 
 
 #[test]
 fn swebench_scores_the_instances_asked_and_a_broken_sandbox_is_no_score() {
-    let rig = with_swebench(Rig::empty());
+    let (rig, url) = (with_swebench(Rig::empty()), mock::serve(|_| String::new()));
     rig.program("bare-python", "exit 1");
     let cases = [
         ("good good good bad none", "--limit 5", 0, "passed   0.6000  0.2191"),
@@ -117,11 +123,11 @@ fn swebench_scores_the_instances_asked_and_a_broken_sandbox_is_no_score() {
     ];
     for (index, (outcomes, flags, status, message)) in cases.iter().enumerate() {
         rig.write("outcomes", outcomes);
-        let line = format!("eval --task swebench --url 127.0.0.1:9/v1 --model owl -o e{index} {flags}");
+        let line = format!("eval --task swebench --url {url}/v1 --model owl -o e{index} {flags}");
         let ran = rig.run(&line, *status);
         assert!([&ran.stdout, &ran.stderr].iter().any(|text| text.contains(message)), "{index}: {ran:?}");
     }
-    assert!(rig.read("arguments").contains("api_base=http://127.0.0.1:9/v1 --model=openai/owl"));
+    assert!(rig.read("arguments").contains(&format!("api_base={url}/v1 --model=openai/owl")));
 }
 
 #[test]

@@ -69,6 +69,7 @@ fn an_image_counts_by_its_content_where_that_is_known() {
     rig.remove("pulled");
     rig.sweep("--no-ingest --resume", 0);
     assert_eq!((rig.tries(), &rig.points()[0]["versions"]["acme/engine:v1"]), (vec![1], &"sha256:1".into()));
+    assert!(rig.read("out/results_bmk/agg_bmk.json").contains("sha256:1"));
     rig.write("pulled", "sha256:2");
     assert!(rig.sweep("--no-ingest --resume", 0).stderr.contains("acme/engine:v1 has other content now"));
     assert_eq!(rig.tries(), [2]);
