@@ -61,11 +61,19 @@ impl Attempt {
         folders.find(|folder| !sweep.join(folder).exists()).unwrap_or_default()
     }
 
+    fn folders(sweep: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+        let all = files::entries(&sweep.join(JOBS_FOLDER)).flat_map(|job| files::entries(&job));
+        all.filter(|folder| folder.join(ORDER).exists())
+    }
+
+    /// Every try of a sweep that can still be read.
+    pub(crate) fn all(sweep: &Path) -> Vec<Self> {
+        Self::folders(sweep).flat_map(|folder| Self::open(&folder)).collect()
+    }
+
     /// The tries whose end no sweep has seen.
     pub(crate) fn unsettled(sweep: &Path) -> io::Result<Vec<Self>> {
-        let folders = files::entries(&sweep.join(JOBS_FOLDER)).flat_map(|job| files::entries(&job));
-        let open = folders.filter(|folder| folder.join(ORDER).exists() && !folder.join(SETTLED).exists());
-        open.map(|folder| Self::open(&folder)).collect()
+        Self::folders(sweep).filter(|folder| !folder.join(SETTLED).exists()).map(|folder| Self::open(&folder)).collect()
     }
 
     /// This also stops a worker that starts after all, as when `sbatch` timed out on a job that was accepted.
@@ -96,8 +104,16 @@ impl Attempt {
         self.files_of(point).with_extension("row.json")
     }
 
+    fn outcome_file(&self, point: &Point) -> PathBuf {
+        self.files_of(point).with_extension("outcome.json")
+    }
+
+    pub(crate) fn forget_outcome(&self, point: &Point) -> io::Result<()> {
+        files::remove(&self.outcome_file(point))
+    }
+
     pub(crate) fn outcome(&self, point: &Point) -> Option<Outcome> {
-        files::read_json(&self.files_of(point).with_extension("outcome.json")).ok()
+        files::read_json(&self.outcome_file(point)).ok()
     }
 
     /// A network file system remembers that a file was absent, until its folder is opened again.
@@ -121,7 +137,7 @@ impl Attempt {
     }
 
     pub(crate) fn record(&self, point: &Point, outcome: &Outcome) -> io::Result<()> {
-        files::write_json(&self.files_of(point).with_extension("outcome.json"), outcome)
+        files::write_json(&self.outcome_file(point), outcome)
     }
 
     pub(crate) fn request_stop(&self) -> io::Result<()> {

@@ -139,9 +139,10 @@ pub(crate) fn threshold_defects(document: &Document) -> Vec<Defect> {
         let models = file.mapping("models");
         let by_model = models.iter().flat_map(|models| models.names().filter_map(|name| models.mapping(name)));
         for table in file.mapping("default").into_iter().chain(by_model) {
-            for task in
-                table.names().filter(|task| table.number(task).is_some_and(|score| !(0.0..=1.0).contains(&score)))
-            {
+            // An empty one must not fall back on a lower default.
+            let is_wrong =
+                |task: &&str| !table.has(task) || table.number(task).is_some_and(|score| !(0.0..=1.0).contains(&score));
+            for task in table.names().filter(is_wrong) {
                 table.reject(
                     task,
                     &format!("the minimum score for `{task}` is not from 0 to 1"),

@@ -139,6 +139,7 @@ fn other_files_have_schemas_too() {
             "cannot be the acceptance length",
         ),
         ("utils/evals/thresholds.yaml", "models: {owl: {gsm8k: 91}}", "schema", "not from 0 to 1"),
+        ("utils/evals/thresholds.yaml", "models: {owl: {gsm8k: }}", "schema", "not from 0 to 1"),
         ("benchmarks/multi_node/srt-slurm-recipes/unused.yaml", "a: 1\na: 2\n", "repeated-key", "unused.yaml:2"),
     ];
     for (path, content, rule, words) in cases {

@@ -62,6 +62,14 @@ impl Book {
         ledger.unofficial |= unofficial;
         let mut earlier: HashMap<String, Entry> =
             ledger.points.drain(..).map(|entry| (entry.name.clone(), entry)).collect();
+        // A slip in the settings must not cost a job that runs, or take a result out of the store.
+        let is_at_stake = |entry: &&Entry| {
+            earlier.get(&entry.name).is_some_and(|earlier| matches!(earlier.state, State::Running | State::Succeeded))
+        };
+        if let Some(Entry { name, reason, .. }) = plan.unlaunchable().iter().find(is_at_stake) {
+            let reason = reason.as_deref().unwrap_or_default();
+            return Err(refuse(&format!("has started {name}, which cannot be launched now: {reason}")));
+        }
         ledger.points = plan.entries().into_iter().map(|entry| earlier.remove(&entry.name).unwrap_or(entry)).collect();
         if let Some(name) = earlier.keys().min() {
             let count = earlier.len();

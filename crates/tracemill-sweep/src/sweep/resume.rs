@@ -8,11 +8,11 @@ use serde_json::Value;
 
 use super::publish;
 use super::state::{PAUSE, Sweep};
-use crate::attempt::Attempt;
+use crate::attempt::{Attempt, Outcome};
 use crate::files;
 use crate::job::Point;
 use crate::ledger::{Entry, State};
-use crate::source::{Source, Use};
+use crate::source::{Source, Use, Versions};
 
 /// What each source is now, asked once.
 type Current = HashMap<Source, Option<String>>;
@@ -20,15 +20,15 @@ type Current = HashMap<Source, Option<String>>;
 impl Sweep {
     /// Afterwards every point is reused, running in an earlier job, or as it was planned.
     pub(super) fn take_over(&mut self, interrupted: &AtomicBool) -> io::Result<()> {
-        self.rename_artifacts()?;
+        self.release_names()?;
         self.reattach(interrupted)?;
-        let mut current = Current::new();
+        let (tries, mut current) = (Attempt::all(&self.book.folder), Current::new());
         for fresh in self.plan.entries() {
             let Some(entry) = self.book.get(&fresh.name) else { continue };
             let is_attached = || self.active.iter().any(|active| self.is_running_in(&entry.name, &active.attempt));
             let reason = match entry.state {
                 State::Running if is_attached() => continue,
-                State::Succeeded => match self.staleness(entry, &mut current) {
+                State::Succeeded => match self.staleness(entry, &tries, &mut current)? {
                     None => continue,
                     reason => reason,
                 },
@@ -37,12 +37,14 @@ impl Sweep {
             publish::withdraw(&self.book.folder, &entry.paths)?;
             let (name, reason) = (fresh.name.clone(), fresh.reason.clone().or(reason));
             self.book.change(&name, |entry| *entry = Entry { tries: entry.tries, reason, ..fresh });
+            self.recover(&name, &tries, &mut current)?;
         }
         Ok(())
     }
 
-    /// Points that would share a name are numbered, so a point that joins the selection can take another's.
-    fn rename_artifacts(&mut self) -> io::Result<()> {
+    /// Points that would share a name are numbered, so a point that joins the selection can take another's. That one
+    /// is then recovered under its new name.
+    fn release_names(&mut self) -> io::Result<()> {
         let has_other_names = |entry: &&Entry| {
             let names =
                 self.planned(&entry.name).map(|(planned, _)| publish::names(&planned.artifacts, entry.concurrency));
@@ -50,18 +52,25 @@ impl Sweep {
         };
         let moved: Vec<Entry> = self.book.ledger.points.iter().filter(has_other_names).cloned().collect();
         for entry in &moved {
-            publish::withdraw(&self.book.folder, &entry.paths)?;
-            self.book.change(&entry.name, |entry| entry.paths.clear());
+            self.book.change(&entry.name, |entry| (entry.state, entry.paths) = (State::Pending, Vec::new()));
         }
-        // After a crash in between, no name may belong to two points.
+        // After a crash, no name may belong to two points.
         self.book.save(&mut |_, _| {})?;
-        for entry in moved.iter().filter(|entry| entry.state == State::Succeeded) {
-            let attempt = entry.attempt.as_ref().and_then(|folder| Attempt::open(&self.book.folder.join(folder)).ok());
-            let Some((attempt, (planned, point))) = attempt.zip(self.planned(&entry.name)) else { continue };
-            let paths = publish::point(&self.book.folder, &planned.artifacts, &attempt, point, true)?;
-            publish::logs(&self.book.folder, &planned.artifacts, &attempt)?;
-            self.book.change(&entry.name, |entry| entry.paths = paths);
-        }
+        moved.iter().try_for_each(|entry| publish::withdraw(&self.book.folder, &entry.paths))
+    }
+
+    /// Takes a point from an earlier try that measured the same, as before a change that has been undone.
+    fn recover(&mut self, name: &str, tries: &[Attempt], current: &mut Current) -> io::Result<()> {
+        let Some((planned, point)) = self.planned(name) else { return Ok(()) };
+        let fitting = successes(tries, point).find(|(_, versions)| changed_source(point, versions, current).is_none());
+        let Some((attempt, versions)) = fitting else { return Ok(()) };
+        let paths = publish::point(&self.book.folder, &planned.artifacts, attempt, point, true)?;
+        publish::logs(&self.book.folder, &planned.artifacts, attempt)?;
+        let folder = attempt.folder.strip_prefix(&self.book.folder).ok().map(|folder| folder.display().to_string());
+        self.book.change(name, |entry| {
+            entry.set(State::Succeeded, None);
+            (entry.paths, entry.versions, entry.attempt, entry.tries) = (paths, versions, folder, entry.tries.max(1));
+        });
         Ok(())
     }
 
@@ -92,23 +101,39 @@ impl Sweep {
     }
 
     /// Why a point that has succeeded must run again.
-    fn staleness(&self, entry: &Entry, current: &mut Current) -> Option<String> {
+    fn staleness(&self, entry: &Entry, tries: &[Attempt], current: &mut Current) -> io::Result<Option<String>> {
         let Some((_, point)) = self.planned(&entry.name).filter(|(_, point)| point.digest == entry.digest) else {
-            return Some("its recipe, image, corpus or command has changed".to_owned());
+            return Ok(Some("its recipe, image, corpus or command has changed".to_owned()));
         };
         let is_whole = |path: &String| match self.book.folder.join(path) {
             row if path.ends_with(".json") => files::read_json::<Value>(&row).is_ok(),
             other => other.exists(),
         };
         if entry.paths.is_empty() || !entry.paths.iter().all(is_whole) {
-            return Some("its artifacts are gone".to_owned());
+            // Removing them is the way to have a point measured again.
+            successes(tries, point).try_for_each(|(attempt, _)| attempt.forget_outcome(point))?;
+            return Ok(Some("its artifacts are gone".to_owned()));
         }
-        let has_changed = |source: &&Source| {
-            entry.versions.get(source.name()).is_some_and(|then| {
-                let now = current.entry((*source).clone()).or_insert_with(|| source.version(Use::Next));
-                now.as_ref().is_some_and(|now| now != then)
-            })
-        };
-        point.sources.iter().find(has_changed).map(|source| format!("{} has other content now", source.name()))
+        Ok(changed_source(point, &entry.versions, current).map(|name| format!("{name} has other content now")))
     }
+}
+
+/// The tries that have measured a point as it is planned now.
+fn successes<'a>(tries: &'a [Attempt], point: &Point) -> impl Iterator<Item = (&'a Attempt, Versions)> {
+    let is_same = |other: &Point| other.name == point.name && other.digest == point.digest;
+    let own = tries.iter().filter(move |attempt| attempt.job.points.iter().any(is_same));
+    own.filter_map(|attempt| match attempt.outcome(point)? {
+        Outcome::Succeeded(versions) if attempt.files_of(point).exists() => Some((attempt, versions)),
+        _ => None,
+    })
+}
+
+fn changed_source<'a>(point: &'a Point, then: &Versions, current: &mut Current) -> Option<&'a str> {
+    let has_changed = |source: &&Source| {
+        then.get(source.name()).is_some_and(|then| {
+            let now = current.entry((*source).clone()).or_insert_with(|| source.version(Use::Next));
+            now.as_ref().is_some_and(|now| now != then)
+        })
+    };
+    point.sources.iter().find(has_changed).map(Source::name)
 }

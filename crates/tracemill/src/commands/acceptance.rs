@@ -83,7 +83,10 @@ pub(crate) fn run(args: Args) -> Outcome {
     let name = model.trim_end_matches('/').rsplit('/').next().unwrap_or_default().to_lowercase();
     let golden = args.output.map(|path| GoldenFile { path, model: name });
     golden.as_ref().map(GoldenFile::check).transpose()?;
-    let prompts = read_prompts(&args.prompts, &args.category)?;
+    let (prompts, others) = read_prompts(&args.prompts, &args.category)?;
+    if others > 0 {
+        terminal::note(&format!("leaving out {others} prompts that are not of the category `{}`", args.category));
+    }
     let switches = [args.thinking_on_body, args.thinking_off_body];
     let trial = Trial { api_key, model, prompts, max_tokens, concurrency, extra, switches };
 

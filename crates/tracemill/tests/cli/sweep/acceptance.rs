@@ -23,12 +23,13 @@ fn the_acceptance_length_is_the_change_in_the_counters_in_each_mode() {
         counters.map(|(name, count)| format!("vllm:spec_decode_num_{name}_total {}\n", 900 + count)).concat()
     });
     let rig = Rig::empty();
-    rig.write("prompts", "\u{feff}{\"prompt\": \"a\"}\r\n\r\n{\"turns\": [\"b\"], \"category\": \"coding\"}\r\n{\"prompt\": \"c\", \"category\": \"math\"}");
+    rig.write("prompts", "\u{feff}{\"prompt\": \"a\"}\r\n\r\n{\"turns\": [\"b\"], \"category\": \"Coding \"}\r\n{\"prompt\": \"c\", \"category\": \"math\"}");
     rig.write("golden.yaml", "# Ours.\nowl:\n  thinking_on: {4: 3}\n");
     let idle = format!("acceptance --url {url} --model acme/Owl --prompts prompts -o golden.yaml");
     let line = format!(r#"{idle} --extra-body {{"chat_template_kwargs":{{"own":1}}}} --draft-length"#);
     assert_eq!(rig.json(&format!("{line} 3 --thinking on,off"), 0)[0]["drafts"], 200.0);
-    assert!(rig.run(&format!("{line} 4"), 1).stderr.contains("do not fit drafts of 4"));
+    let refusal = rig.run(&format!("{line} 4"), 1).stderr;
+    assert!(refusal.contains("do not fit drafts of 4") && refusal.contains("leaving out 1 prompts"));
     assert!(rig.run(&format!("{line} 3,4"), 2).stderr.contains("give its command"));
     assert!(rig.run(&format!("{idle} --draft-length 3"), 1).stderr.contains("drafted nothing"));
     let golden = "# Ours.\nowl:\n  thinking_on:\n    3: 2.49\n    4: 3.0\n  thinking_off:\n    3: 1.8\n";

@@ -48,6 +48,26 @@ fn a_point_that_has_changed_and_failed_leaves_the_store_until_it_succeeds() {
 }
 
 #[test]
+fn a_slip_that_is_undone_costs_no_point_but_removing_its_artifacts_does() {
+    let rig = Rig::new("1");
+    rig.sweep("", 0);
+    rig.edit("tracemill.toml", "{tracemill}", "{tracemil}");
+    assert!(rig.sweep("--resume", 2).stderr.contains("cannot be launched now"));
+    rig.edit("tracemill.toml", "{tracemil}", "false");
+    rig.sweep("--resume", 1);
+    assert!(rig.stored("", "conc").is_empty());
+    rig.edit("tracemill.toml", "false", "{tracemill}");
+    rig.sweep("--resume", 0);
+    assert_eq!((rig.started(), rig.stored("", "conc")), (vec![1, 1], vec![1.into()]));
+
+    rig.shell("rm -r out/bmk_*", 0);
+    rig.write("die-1", "");
+    rig.sweep("--resume", 1);
+    rig.write("die-1", "");
+    rig.sweep("--resume", 1);
+}
+
+#[test]
 fn a_point_that_joins_takes_no_artifact_from_a_finished_one() {
     let master = entry("elk", "vllm", &fixed("1")).replace(":v1", ":v0") + &entry("owl", "vllm", &fixed("1"));
     let rig = Rig::with(&master, LAUNCHER);
