@@ -6,9 +6,11 @@
 mod api;
 mod app;
 mod bundle;
+mod forecast;
 mod page;
 mod report;
 mod server;
 
+pub use forecast::forecast_page;
 pub use report::{ReportError, ReportOptions, Written, write_report};
 pub use server::{Server, ServerOptions};

@@ -8,9 +8,9 @@ const BENCHMARK_BODY_BYTES: f64 = 400e3;
 /// The row "CPU per paced chunk, 1,920 streams". A chunk costs more in a light load, where cores are no concern.
 const CPU_SECONDS_PER_CHUNK: f64 = 7.23e-6;
 /// Escaped, with the built-in tokenizer.
-const BYTES_PER_PROMPT_TOKEN: f64 = 3.3;
-/// An event of vLLM's with one token.
-const BYTES_PER_CHUNK: f64 = 250.0;
+const BYTES_PER_PROMPT_TOKEN: f64 = 4.5;
+/// An event with one token, as llama-server sends it.
+const BYTES_PER_CHUNK: f64 = 240.0;
 
 /// Means over the measured phase, if each output token is a chunk.
 #[derive(Debug, Clone, Copy, Serialize)]

@@ -23,8 +23,8 @@ use crate::{Deployment, Error};
 
 /// Each pass places the prefills in time by the speeds of the pass before.
 const PASSES: usize = 3;
-/// An estimate with a larger standard error is less than two of them from 0.
-const DOUBTFUL_ERROR: f64 = 0.5;
+/// A difference of this many standard errors is taken to be real.
+const SIGNIFICANT_ERRORS: f64 = 2.0;
 /// A median error above this says that the server does not work as the model does.
 const POOR_ERROR: f64 = 0.2;
 
@@ -110,9 +110,12 @@ pub fn fit(
     }
     let (costs, standard_errors) = loop {
         let (costs, errors) = regression::solve(&equations, &unknown, known);
-        // A cost that is 0 by default stays so unless the run shows it.
-        let is_noise = |at: usize| known[at] == 0.0 && errors[at] > costs[at] * DOUBTFUL_ERROR;
-        match unknown.iter().map(|&speed| speed as usize).rposition(is_noise) {
+        // A finer term keeps its default unless the run measures it or rules that out. It would only fit the noise.
+        let is_noise = |&speed: &Speed| {
+            let (at, is_basic) = (speed as usize, matches!(speed, Speed::Step | Speed::Prefill));
+            !is_basic && costs[at].max((costs[at] - known[at]).abs()) < errors[at] * SIGNIFICANT_ERRORS
+        };
+        match unknown.iter().rposition(is_noise) {
             Some(position) => _ = unknown.remove(position),
             None => break (costs, errors),
         }

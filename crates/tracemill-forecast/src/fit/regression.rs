@@ -137,6 +137,5 @@ pub(super) fn solve(equations: &[Equation], unknown: &[Speed], mut known: PerSpe
         let found = normal.best_without_negatives(&unknowns);
         costs = std::array::from_fn(|at| known[at] + found[at]);
     }
-    let above_zero: Vec<usize> = unknowns.into_iter().filter(|&at| costs[at] > 0.0).collect();
-    (costs, std::array::from_fn(|at| normal.variance(&above_zero, at).unwrap_or_default().sqrt()))
+    (costs, std::array::from_fn(|at| normal.variance(&unknowns, at).unwrap_or_default().sqrt()))
 }

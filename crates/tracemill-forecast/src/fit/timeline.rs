@@ -11,6 +11,8 @@ use super::speed::{PerSpeed, Speed};
 use crate::Deployment;
 
 const SHORTEST_PREFILL_SECONDS: f64 = 1e-4;
+/// A longer run gives equations for an even sample of its requests. All of them count as work.
+const MAX_SAMPLE: usize = 50_000;
 
 /// A sum of levels that each hold for a while.
 struct Levels {
@@ -114,6 +116,7 @@ pub(super) fn equations(records: &[Record], deployment: &Deployment, costs: &Per
             seconds: to - from,
         })
     };
-    let all = records.iter().flat_map(|record| [decode(record), first_token(record)]).flatten();
+    let sample = records.iter().step_by(records.len().div_ceil(MAX_SAMPLE).max(1));
+    let all = sample.flat_map(|record| [decode(record), first_token(record)]).flatten();
     all.filter(|equation| equation.seconds > 0.0 && equation.work.iter().all(|work| work.is_finite())).collect()
 }

@@ -25,6 +25,9 @@ pub(crate) struct Args {
     /// Estimate the speeds from a run of tracemill or the harness. Flags that are given win
     #[arg(long, value_name = "RUN_DIR")]
     pub(super) fit: Option<PathBuf>,
+    /// Also write plots, as one HTML file that works offline
+    #[arg(long, value_name = "FILE")]
+    pub(super) report: Option<PathBuf>,
     /// Print every figure as JSON
     #[arg(long)]
     pub(super) json: bool,

@@ -8,8 +8,9 @@ use std::sync::{Mutex, PoisonError};
 
 pub(crate) use flags::Args;
 use indicatif::ProgressBar;
+use tracemill_dashboard::forecast_page;
 use tracemill_forecast::{Forecast, check_concurrencies, fit};
-use tracemill_measure::Warning;
+use tracemill_measure::{Warning, write_atomic};
 use tracemill_replay::agentic::Traffic;
 use tracemill_workload::Notice;
 
@@ -41,10 +42,14 @@ pub(crate) fn run(args: &Args) -> Outcome {
     let mut forecast = forecast?;
     forecast.warnings.splice(0..0, noticed.into_inner().unwrap_or_else(PoisonError::into_inner));
 
+    // Written first, so that a closed pipe does not cost the report, nor a bad path the figures.
+    let write = |path| write_atomic(path, |file| file.write_all(forecast_page(&forecast).as_bytes()));
+    let written = args.report.as_deref().map(write).transpose();
     match args.json {
         true => terminal::print_json(&forecast)?,
         false => terminal::print(&show::render(&forecast))?,
     }
     forecast.warnings.iter().for_each(|warning| terminal::warn(&warning.message));
+    written?;
     Ok(ExitCode::SUCCESS)
 }

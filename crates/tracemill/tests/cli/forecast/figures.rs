@@ -173,6 +173,16 @@ fn impossible_settings_get_their_cause_and_a_way_out() {
 }
 
 #[test]
+fn the_report_holds_the_forecast_and_a_bad_path_costs_no_figures() {
+    let folder = with_one_trace();
+    let forecast = folder.forecast(&format!("{TWO_PLAYS} --report plots.html"));
+    let page = fs_err::read_to_string(folder.0.path().join("plots.html")).unwrap();
+    assert!(page.contains(&forecast.to_string()) && page.contains("Not a measurement"));
+    let ran = folder.run(&format!("forecast {TWO_PLAYS} --report nowhere/plots.html")).expect_status(2);
+    assert!(ran.stdout.contains("Served") && ran.stderr.contains("cannot write nowhere/plots.html"), "{ran:?}");
+}
+
+#[test]
 fn the_store_refuses_a_forecast() {
     let folder = with_one_trace();
     folder.write("result.json", folder.forecast(TWO_PLAYS).to_string());

@@ -117,6 +117,28 @@ fn what_a_run_cannot_show_keeps_its_default_and_says_why() {
 }
 
 #[test]
+fn a_run_without_counts_of_cached_tokens_gets_them_from_its_traces() {
+    let folder = Folder::with_traces();
+    // Each request is the first turn of a trace, which has no hit, and takes 10 µs a token.
+    let record = |number: u64| {
+        let (tokens, ms) = (1000 + 100 * number, 10 + number);
+        json!({
+            "metadata": {"request_start_ns": number * 1000 * MS, "conversation_id": "synth_0_000000", "turn_index": 0},
+            "metrics": {
+                "input_sequence_length": {"value": tokens, "unit": "tokens"},
+                "output_sequence_length": {"value": 1, "unit": "tokens"},
+                "time_to_first_token": {"value": ms, "unit": "ms"},
+                "request_latency": {"value": ms, "unit": "ms"},
+            },
+        })
+    };
+    let forecast = fitted(&folder, lines(&(0..40).map(record).collect::<Vec<_>>()), "--step-ms 0");
+    assert_eq!(forecast["fit"]["cached_tokens"], "assumed");
+    assert_near(number(&forecast, "/deployment/prefill-rate"), 100_000.0, 0.001);
+    assert_eq!(warning_codes(&forecast), ["fit_without_hits"]);
+}
+
+#[test]
 fn records_are_read_as_people_save_them_or_refused_with_the_line() {
     let folder = Folder::with_traces();
     let clean = lines(&records(1000)[..60]);

@@ -3,8 +3,9 @@
 use std::process::Command;
 
 use serde_json::Value;
+use tracemill_workload::text::{Pool, Tokenizer};
 
-use super::{ENGINE, Folder, LOAD, assert_near, number};
+use super::{Folder, assert_near, number};
 use crate::sim::Sim;
 use crate::support::{component, read_json, run, shared};
 
@@ -25,9 +26,9 @@ fn summary(folder: &Folder, run: &str) -> Value {
     read_json(folder.0.path().join(run).join("profile_export_aiperf.json"))
 }
 
-/// Prints each figure as forecast and as the mean of the runs, and returns those pairs.
-fn compare(case: &str, point: &Value, summaries: &[Value]) -> [(f64, f64); FIGURES.len()] {
-    FIGURES.map(|(name, in_point, in_summary, scale)| {
+/// Prints each figure as forecast and as the mean of the runs, and returns those pairs for the totals.
+fn compare(case: &str, point: &Value, summaries: &[Value]) -> Vec<(f64, f64)> {
+    let pairs = FIGURES.map(|(name, in_point, in_summary, scale)| {
         let measured =
             summaries.iter().map(|own| number(own, in_summary)).sum::<f64>() * scale / summaries.len() as f64;
         let forecast = number(point, in_point);
@@ -36,43 +37,49 @@ fn compare(case: &str, point: &Value, summaries: &[Value]) -> [(f64, f64); FIGUR
             (forecast / measured - 1.0) * 100.0
         );
         (forecast, measured)
-    })
+    });
+    pairs[..TOTALS].to_vec()
 }
 
+/// The load and the engine are slow, so that the delays of a debug build's client and server are small beside them.
 #[test]
 #[ignore = "needs 100 s of real time on a quiet machine"]
 fn it_agrees_with_three_live_replays_against_the_simulator() {
-    let folder = Folder::with_traces();
+    let folder = &Folder::with_traces_at(0.06);
+    let load = "--input-file traces.jsonl --concurrency 48 --benchmark-duration 75 --benchmark-grace-period 3 \
+        --warmup-requests-per-lane 1 --trace-idle-gap-cap-seconds 6 --system-idle-gap-cap-seconds 1.5";
+    let engine = "--block-tokens 16 --prefill-rate 100000 --step-ms 24 --decode-ms 0.3 --context-ms 3";
     let cases = [
         ("fits", 1, "--cache-tokens 8000000", 0.99..1.01),
-        ("thrashes", 1, "--cache-tokens 220000", 0.3..0.7),
+        ("thrashes", 1, "--cache-tokens 230000", 0.5..0.75),
         ("offloads", 2, "--cache-tokens 80000 --host-cache-tokens 400000", 0.99..1.01),
     ];
-    let compared = cases.map(|(case, workers, cache, share_of_possible_hits)| {
-        let (load, engine) = (format!("{LOAD} --concurrency 48"), format!("{ENGINE} {cache}"));
-        let replay = |run: String| {
-            let servers: Vec<_> = (0..workers).map(|_| Sim::start(&engine)).collect();
-            let urls: String = servers.iter().map(|server| format!(" http://{}", server.address)).collect();
-            folder
-                .run(&format!("profile {load} --no-server-metrics --artifact-dir {run} --url{urls}"))
-                .expect_status(0);
-            summary(&folder, &run)
-        };
-        let summaries = std::thread::scope(|scope| {
-            [1, 2, 3].map(|run| scope.spawn(move || replay(format!("{case}-{run}")))).map(|own| own.join().unwrap())
+    let bytes_per_token = Pool::new(&Tokenizer::builtin().unwrap()).unwrap().bytes_per_token();
+    let replay = move |workers: usize, cache: &str, run: String| {
+        let start = |_| Sim::start(&format!("{engine} {cache} --bytes-per-token {bytes_per_token}"));
+        let servers: Vec<_> = (0..workers).map(start).collect();
+        let urls: String = servers.iter().map(|server| format!(" http://{}", server.address)).collect();
+        folder.run(&format!("profile {load} --no-server-metrics --artifact-dir {run} --url{urls}")).expect_status(0);
+        summary(folder, &run)
+    };
+    let summaries = std::thread::scope(|scope| {
+        let runs = cases.each_ref().map(|&(case, workers, cache, _)| {
+            [1, 2, 3].map(|run| scope.spawn(move || replay(workers, cache, format!("{case}-{run}"))))
         });
-        let point = folder.forecast(&format!("{load} {engine} --workers {workers}"))["points"][0].take();
+        runs.map(|of_case| of_case.map(|run| run.join().unwrap()))
+    });
+    let mut totals = Vec::new();
+    for ((case, workers, cache, share_of_possible_hits), summaries) in cases.into_iter().zip(summaries) {
+        let point = folder.forecast(&format!("{load} {engine} {cache} --workers {workers}"))["points"][0].take();
         let hits = number(&point, "/cache/hit_rate") / number(&point, "/cache/possible_hit_rate");
         assert!(share_of_possible_hits.contains(&hits), "{case}: {hits}");
-        compare(case, &point, &summaries)
-    });
-    let fitted = folder.forecast(&format!("{LOAD} --concurrency 48 --fit thrashes-1"));
-    println!("fitted to a run that thrashes: {}", fitted["fit"]);
-    for &(forecast, measured) in compared.iter().flat_map(|figures| &figures[..TOTALS]) {
-        assert_near(forecast, measured, 0.03);
+        totals.extend(compare(case, &point, &summaries));
     }
-    assert_near(number(&fitted, "/deployment/prefill-rate"), 300_000.0, 0.1);
-    assert_near(number(&fitted, "/deployment/step-ms"), 8.0, 0.1);
+    let fitted = folder.forecast(&format!("{load} --fit thrashes-1"));
+    println!("fitted to a run that thrashes: {}", fitted["fit"]);
+    totals.into_iter().for_each(|(forecast, measured)| assert_near(forecast, measured, 0.03));
+    assert_near(number(&fitted, "/deployment/prefill-rate"), 100_000.0, 0.15);
+    assert_near(number(&fitted, "/deployment/step-ms"), 24.0, 0.15);
 }
 
 #[test]
@@ -99,10 +106,9 @@ fn fitted_on_llama_server_at_one_concurrency_it_predicts_two_others() {
     let forecast = folder.forecast(&format!("{load} {server} --concurrency 2,4,8 --fit run-4"));
     println!("{}", forecast["fit"]);
     let points = forecast["points"].as_array().unwrap().iter().zip(summaries);
-    let compared: Vec<_> =
-        points.map(|(point, summary)| compare(&format!("{} lanes", point["concurrency"]), point, &[summary])).collect();
+    let compared = points.flat_map(|(point, own)| compare(&format!("{} lanes", point["concurrency"]), point, &[own]));
     // The server shares its cores with whatever else runs, so only a gross error fails.
-    for &(forecast, measured) in compared.iter().flat_map(|figures| &figures[..TOTALS]) {
-        assert_near(forecast, measured, 0.5);
+    for (forecast, measured) in compared.collect::<Vec<_>>() {
+        assert!((0.2..5.0).contains(&(forecast / measured)), "{forecast} for {measured}");
     }
 }

@@ -24,10 +24,14 @@ impl Folder {
 
     /// With synthetic traces of up to 8,192 tokens and short pauses in `traces.jsonl`.
     fn with_traces() -> Self {
+        Self::with_traces_at(0.02)
+    }
+
+    fn with_traces_at(time_scale: f64) -> Self {
         let folder = Self::new();
         folder.run("traces synth --count 48 --output full.jsonl").expect_status(0);
-        let shrink = "traces shrink full.jsonl --max-context 8192 --block-size 16 --time-scale 0.02";
-        folder.run(&format!("{shrink} --output traces.jsonl")).expect_status(0);
+        let shrink = "traces shrink full.jsonl --max-context 8192 --block-size 16";
+        folder.run(&format!("{shrink} --time-scale {time_scale} --output traces.jsonl")).expect_status(0);
         folder
     }
 
