@@ -28,7 +28,7 @@ impl<E: Into<anyhow::Error>> From<E> for Failure {
 pub(crate) fn report(outcome: Outcome) -> ExitCode {
     outcome.unwrap_or_else(|Failure { status, error }| {
         let mut io_errors = error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>());
-        // A reader such as `head` has seen all that it wants. A socket or a child's pipe can break too, which is a failure.
+        // A reader such as `head` has seen all that it wants. Any other pipe or socket that breaks is a failure.
         if io_errors.any(|cause| cause.kind() == ErrorKind::BrokenPipe) && is_stdout_closed() {
             return ExitCode::SUCCESS;
         }
