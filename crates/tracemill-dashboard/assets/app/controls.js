@@ -36,7 +36,7 @@ export function numberField(label, name) {
  * @param {string} name
  */
 export function flag(label, name, checked = isOn(name)) {
-  return checkbox(label, name, checked, () => change({ [name]: String(!checked) }));
+  return checkbox(label, name, checked, () => change({ [name]: String(!checked), offset: null }));
 }
 
 /**

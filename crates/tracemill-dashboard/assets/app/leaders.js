@@ -2,25 +2,29 @@
 
 import { flag } from "./controls.js";
 import { groups } from "./data.js";
+import { deploymentName } from "./series.js";
 import { oneOf } from "./state.js";
 
 /** With more series than this, a chart starts with the leaders only. */
 const CROWDED = 16;
 
 /**
- * An unofficial series always stays, since the reader asked for it, and a simulated one never displaces a measured one.
+ * An overlaid series stays, with the official one to compare it to. A simulated series never displaces a measured one.
  * @template {{ series: Series }} Item
  * @param {Item[]} all
  * @param {string} title Of the checkbox.
  * @param {(item: Item) => number} merit
  */
 export function leaders(all, title, merit) {
-  const rivals = groups(all, ({ series }) =>
-    JSON.stringify(series.unofficial_run === null ? [series.hardware, series.simulated] : series),
-  );
-  const best = new Set(rivals.map((group) => group.reduce((a, b) => (merit(b) > merit(a) ? b : a))));
+  const overlaid = new Set(all.flatMap(({ series }) => (series.unofficial_run === null ? [] : deploymentName(series))));
+  const official = all.filter(({ series }) => series.unofficial_run === null);
+  const rivals = groups(official, ({ series }) => JSON.stringify([series.hardware, series.simulated]));
+  const best = new Set([
+    ...rivals.map((group) => group.reduce((a, b) => (merit(b) > merit(a) ? b : a))),
+    ...all.filter(({ series }) => overlaid.has(deploymentName(series))),
+  ]);
   const choice = oneOf("one_per_chip", ["true", "false"]);
-  const isOn = choice ? choice === "true" : all.length > CROWDED && best.size > 1;
+  const isOn = choice ? choice === "true" : all.length > CROWDED && rivals.length > 1;
   const label = `${title} (${best.size} of ${all.length})`;
   return {
     kept: isOn ? all.filter((item) => best.has(item)) : all,

@@ -48,8 +48,8 @@ export function seriesName(series) {
 }
 
 /**
- * A series keeps its look whatever is filtered out, unless one chip is left, whose series then get a colour each. An
- * unofficial series has the colour of its official twin.
+ * A series keeps its look whatever is filtered out, unless one chip is left, whose series then get a colour each. The
+ * first overlay has the colours of its official twins.
  * @param {Series[]} ofSubject
  * @returns {(series: Series) => Look}
  */
@@ -68,8 +68,9 @@ export function looks(ofSubject) {
   const dash = indexBy((series) => (hasFew ? "" : `${series.precision} ${series.spec_method}`));
   const shapes = /** @type {Look["symbol"][]} */ (Object.keys(SHAPES).slice(0, -1));
 
+  const overlays = state().getAll("overlay");
   return (series) => ({
-    colour: colour(series) % SERIES_COLOURS,
+    colour: (colour(series) + Math.max(0, overlays.indexOf(series.unofficial_run ?? ""))) % SERIES_COLOURS,
     symbol: (series.unofficial_run === null && shapes[shape(series) % shapes.length]) || "star",
     dash: (series.unofficial_run === null && DASHES[dash(series) % DASHES.length]) || DOTS,
     hollow: series.simulated,

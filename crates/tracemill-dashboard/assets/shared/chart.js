@@ -50,7 +50,8 @@ export function axis(title, options = {}) {
     zeroline: false,
     automargin: true,
     separatethousands: true,
-    ticklabelstandoff: 4,
+    // Spread, because plotly.js's published types lack it.
+    ...{ ticklabelstandoff: 4 },
     ...options,
   };
 }

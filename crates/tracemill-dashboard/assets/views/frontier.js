@@ -64,7 +64,6 @@ export async function frontierView(overview) {
     onClick,
   });
   const controls = axisControls(overview, subject, axes);
-
   const rows = placed.map((each) => exported(each, answer));
   return withSidebar(
     pointFilters(overview, subject, { hasScope: true }),

@@ -3,7 +3,7 @@
 import { chosenTier, X_TITLES } from "../app/axes.js";
 import { usualStat, X_NAMES, xMetric } from "../app/metrics.js";
 import { cautions, pointBadges, pointName, summaryColumns, withInterval } from "../app/quality.js";
-import { heading, subjectName } from "../app/selection.js";
+import { FRESH_START, heading, subjectName } from "../app/selection.js";
 import { deploymentName } from "../app/series.js";
 import { ask, askIfHeld } from "../app/source.js";
 import { linkTo, state } from "../app/state.js";
@@ -25,6 +25,8 @@ export async function pointView(overview) {
     askIfHeld("frontier", { ...ofSeries, y: "cost", tier: chosenTier(overview) }),
     askIfHeld("points", { ...ofSeries, limit: 500 }),
   ]);
+  const ofRun = { ...FRESH_START, model, workload, run: run.id };
+  const frontierLink = el("a", { href: linkTo("frontier", ofRun) }, subjectName(point));
   const runLink = el("a", { href: linkTo("run", { id: run.id }) }, run.name ?? run.id);
   const lacking = point.has_detail
     ? "This report had no room for the charts of this point. The server has them."
@@ -32,7 +34,7 @@ export async function pointView(overview) {
   return [
     heading(
       `${deploymentName(point)}, ${pointName(point)}`,
-      [`${subjectName(point)}. From run `, runLink, ` of ${run.date}.`],
+      [frontierLink, ". From run ", runLink, ` of ${run.date}.`],
       pointBadges(point),
     ),
     doubts(point),

@@ -47,10 +47,11 @@ export async function runView() {
 /** @type {Column<Job>[]} */
 const JOB_COLUMNS = [
   { title: "Job", value: (job) => job.name, cell: (job) => el("div", { class: "wraps" }, job.name) },
+  { title: "State", value: (job) => job.state, cell: (job) => badge(job.state, JOB_TONES[job.state]) },
   { title: "Kind", value: (job) => (job.is_eval ? "eval" : "point") },
   { title: "Hardware", value: (job) => chipName(job.hardware) },
   { title: "Conc.", numeric: true, value: (job) => job.concurrency },
-  { title: "State", value: (job) => job.state, cell: (job) => badge(job.state, JOB_TONES[job.state]) },
+
   { title: "Retries", numeric: true, value: (job) => job.retries },
   {
     title: "Outcome",

@@ -79,7 +79,7 @@ impl Collector<'_> {
             if !self.hold(points, Some(day))? {
                 return Ok(Some(format!(
                     "It has only {held} of {count} series, and ends within {} {}; narrow it with --model or \
-                    --workload, or use `tracemill serve`.",
+                    --workload, or serve the store.",
                     series.model, series.workload
                 )));
             }

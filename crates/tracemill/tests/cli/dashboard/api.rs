@@ -185,8 +185,8 @@ fn the_server_answers_during_an_ingest_and_then_shows_its_results() {
 fn a_crowded_frontier_is_cut_to_its_optimal_points() {
     let site = Site::new();
     // One in a hundred lies on a line that beats the others.
-    let crowd = (1..=4000).map(|conc| {
-        let throughput = if conc % 100 == 0 { 1000.0 + f64::from(conc) } else { 1.0 };
+    let crowd = (1..=4000).map(|conc: u32| {
+        let throughput = if conc.is_multiple_of(100) { 1000.0 + f64::from(conc) } else { 1.0 };
         point(conc, 5000.0 - f64::from(conc.next_multiple_of(100)), throughput, &json!({}))
     });
     site.ingest(crowd);

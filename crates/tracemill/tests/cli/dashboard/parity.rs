@@ -28,7 +28,7 @@ fn coarse(rng: &mut Pcg64) -> f64 {
 fn random_run(rng: &mut Pcg64, number: u32) -> Vec<Value> {
     let run = json!({
         "run": format!("run{number}"), "date": format!("2026-01-{:02}", rng.random_range(1..13)),
-        "official": number % 5 != 0, "append_only": rng.random_bool(0.4), "image": pick(rng, &["a", "a", "a", "b"]),
+        "official": !number.is_multiple_of(5), "append_only": rng.random_bool(0.4), "image": pick(rng, &["a", "a", "a", "b"]),
     });
     let mut names: Vec<String> = X::ALL.iter().flat_map(|x| [x.metric(Stat::Median), x.metric(Stat::P90)]).collect();
     let rates = "tput_per_gpu input_tput_per_gpu output_tput_per_gpu total_tput_tps joules_per_total_token power_valid";
