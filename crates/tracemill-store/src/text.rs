@@ -57,6 +57,10 @@ pub(crate) fn rows(text: &str) -> Result<Vec<Result<&RawValue, String>>, String>
         true => format!("is not whole JSON ({error}); it may have been cut off, so fetch or write it again"),
         false => format!("is not JSON ({error}); correct it there"),
     };
+    // The usual case, which spares a pass over the text.
+    if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(text) {
+        return Ok(items.into_iter().map(Ok).collect());
+    }
     let documents = match serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<&RawValue>, _>>() {
         Ok(documents) => documents,
         Err(error) => {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
@@ -134,11 +135,19 @@ pub fn frontiers<'a>(points: &'a [Point], axes: Axes, pricing: &Pricing) -> Vec<
     let mut rest = points;
     while let Some(first) = rest.first() {
         let series = Series::of(first);
-        let (together, others) = rest.split_at(rest.iter().take_while(|point| series.holds(point)).count());
+        let is_next = |pair: &&[Point]| are_siblings(&pair[0], &pair[1]) || series.holds(&pair[1]);
+        let (together, others) = rest.split_at(1 + rest.windows(2).take_while(is_next).count());
         by_series.entry(series).or_default().extend(together);
         rest = others;
     }
     by_series.into_iter().map(|(series, points)| frontier(series, &points, axes, pricing)).collect()
+}
+
+/// A quick proof that two points have one series and one deployment, which holds for most neighbours from a store.
+fn are_siblings(a: &Point, b: &Point) -> bool {
+    Arc::ptr_eq(&a.deployment, &b.deployment)
+        && Arc::ptr_eq(&a.run, &b.run)
+        && (a.workload, a.simulated) == (b.workload, b.simulated)
 }
 
 fn frontier<'a>(series: Series, points: &[&'a Point], axes: Axes, pricing: &Pricing) -> Frontier<'a> {
@@ -207,27 +216,23 @@ fn undominated(mut candidates: Vec<Candidate>, keeps_equal_y: bool) -> Vec<usize
 
 /// One entry for each point. A topology that was measured at only one concurrency has no peak.
 fn peaks(points: &[&Point]) -> Vec<Option<Peak>> {
-    struct Best {
-        index: usize,
-        rate: f64,
-        lowest: u32,
-        highest: u32,
-    }
-    let mut by_deployment: FxHashMap<&Deployment, Best> = FxHashMap::default();
-    for (index, point) in points.iter().enumerate() {
-        let rate = [Y::ThroughputPerGpu, Y::Throughput].iter().find_map(|y| y.source(Tokens::Total, point));
-        let (Some(rate), level) = (rate, point.concurrency) else { continue };
-        let best =
-            by_deployment.entry(&point.deployment).or_insert(Best { index, rate, lowest: level, highest: level });
-        (best.lowest, best.highest) = (best.lowest.min(level), best.highest.max(level));
-        if rate > best.rate || (rate == best.rate && level < points[best.index].concurrency) {
-            (best.index, best.rate) = (index, rate);
-        }
+    let mut by_deployment: FxHashMap<&Deployment, Vec<(usize, u32, f64)>> = FxHashMap::default();
+    let mut indices = 0..;
+    for siblings in points.chunk_by(|a, b| are_siblings(a, b)) {
+        let rated = siblings.iter().zip(&mut indices).filter_map(|(point, index)| {
+            let rate = [Y::ThroughputPerGpu, Y::Throughput].iter().find_map(|y| y.source(Tokens::Total, point))?;
+            Some((index, point.concurrency, rate))
+        });
+        by_deployment.entry(&siblings[0].deployment).or_default().extend(rated);
     }
     let mut peaks = vec![None; points.len()];
-    for best in by_deployment.into_values().filter(|best| best.lowest < best.highest) {
-        let is_last = points[best.index].concurrency == best.highest;
-        peaks[best.index] = Some(if is_last { Peak::AtLastPoint } else { Peak::Reached });
+    for rated in by_deployment.into_values() {
+        // Of equal rates, that of the lowest concurrency.
+        let best = rated.iter().min_by(|a, b| b.2.total_cmp(&a.2).then(a.1.cmp(&b.1)));
+        if let Some(&(index, level, _)) = best.filter(|best| rated.iter().any(|other| other.1 != best.1)) {
+            let is_last = rated.iter().all(|&(_, other, _)| other <= level);
+            peaks[index] = Some(if is_last { Peak::AtLastPoint } else { Peak::Reached });
+        }
     }
     peaks
 }

@@ -1,6 +1,7 @@
 //! Which points of a curve are its latest, and which a change would hide.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::civil::Date;
 use rustc_hash::FxHashSet;
@@ -49,6 +50,7 @@ pub(super) fn of_curve(loader: &mut Loader, curve: i64, cutoff: &Cutoff) -> Resu
 
 /// Takes the live points of each run of a curve, newest first. The newest supplies all points. If it is append-only
 /// it also inherits those of the run before, and so on, while all have one image; the newer point wins a clash.
+/// All must come from one loader, whose equal deployments have one address.
 pub(super) fn resolve(runs: impl Iterator<Item = Result<Vec<Point>>>) -> Result<Vec<Point>> {
     let mut latest: Vec<Point> = Vec::new();
     let mut images = BTreeSet::new();
@@ -71,7 +73,7 @@ pub(super) fn resolve(runs: impl Iterator<Item = Result<Vec<Point>>>) -> Result<
             break;
         }
         points.retain(|point| {
-            taken.insert((point.deployment.clone(), point.concurrency, point.recipe_fingerprint.clone()))
+            taken.insert((Arc::as_ptr(&point.deployment), point.concurrency, point.recipe_fingerprint.clone()))
         });
         latest.append(&mut points);
         if !append_only {

@@ -50,7 +50,6 @@ impl Store {
 
     fn migrated(mut connection: Connection, version: i64, path: &Path) -> Result<Self> {
         connection.set_prepared_statement_cache_capacity(64);
-        connection.pragma_update(None, "cache_size", -65_536)?;
         if version < VERSION {
             use_write_ahead_log(&connection)?;
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -74,6 +73,8 @@ impl Store {
         change: impl FnOnce(&Connection) -> Result<T>,
         keep: impl FnOnce(&T) -> bool,
     ) -> Result<T> {
+        // In KiB. A reader is quicker with the small default, since it needs most pages only once.
+        self.connection.pragma_update(None, "cache_size", -131_072)?;
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let outcome = change(&transaction)?;
         if keep(&outcome) {

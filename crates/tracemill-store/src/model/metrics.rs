@@ -1,5 +1,6 @@
 //! A point's figures, under the names of upstream's API. Times are in seconds.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -41,11 +42,24 @@ impl Metrics {
 }
 
 /// The last value of a name wins, and values that are not finite are dropped.
-impl<Name: Into<String>> FromIterator<(Name, f64)> for Metrics {
+impl<Name: AsRef<str>> FromIterator<(Name, f64)> for Metrics {
     fn from_iter<I: IntoIterator<Item = (Name, f64)>>(pairs: I) -> Self {
-        let finite = pairs.into_iter().filter(|(_, value)| value.is_finite());
-        let sorted: BTreeMap<String, f64> = finite.map(|(name, value)| (name.into(), value)).collect();
-        Self { values: sorted.values().copied().collect(), names: sorted.into_keys().collect() }
+        thread_local! {
+            /// A row mostly has the names of the row before it.
+            static LAST_NAMES: RefCell<Arc<[String]>> = RefCell::default();
+        }
+        let mut pairs: Vec<(Name, f64)> = pairs.into_iter().filter(|(_, value)| value.is_finite()).collect();
+        pairs.reverse();
+        pairs.sort_by(|(a, _), (b, _)| a.as_ref().cmp(b.as_ref()));
+        pairs.dedup_by(|(a, _), (b, _)| a.as_ref() == b.as_ref());
+        let given = || pairs.iter().map(|(name, _)| name.as_ref());
+        let names = LAST_NAMES.with_borrow_mut(|last| {
+            if !given().eq(last.iter()) {
+                *last = given().map(str::to_owned).collect();
+            }
+            Arc::clone(last)
+        });
+        Self { names, values: pairs.iter().map(|&(_, value)| value).collect() }
     }
 }
 

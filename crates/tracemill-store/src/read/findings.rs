@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::civil::Date;
+use rayon::prelude::*;
 use rustc_hash::FxHashSet;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::fields::Checked;
@@ -109,33 +111,18 @@ impl Findings {
             ["bmk_", "results_bmk"].iter().any(|prefix| artifact.to_string_lossy().starts_with(prefix))
         });
         let (mut strangers, mut has_results) = (Vec::new(), file.is_given || in_result_artifact);
-        for (index, row) in texts.into_iter().enumerate() {
+        let parse = |(index, row): (usize, Checked<&RawValue>)| {
             let place = if is_lone { file.place.clone() } else { format!("{} row {}", file.place, index + 1) };
-            let row = row.and_then(|row| {
-                serde_json::from_str::<Map<String, Value>>(row.get()).map_err(|error| {
-                    match row.get().starts_with('{') {
-                        true => format!("cannot be parsed ({error})"),
-                        false => "is not a JSON object".to_owned(),
-                    }
-                })
-            });
-            let row = match row {
-                Ok(row) if raw::is_run(&row) => {
-                    self.raw_runs.push(RawRun::new(file, &origin.home, row.into()));
-                    continue;
-                }
-                Ok(row) => row,
-                Err(reason) => {
-                    strangers.push((place, reason));
-                    continue;
-                }
-            };
-            let Some(item) = rows::read(&row, &place) else {
-                strangers.push((place, "is no result: it has no `hw` or `hardware`".to_owned()));
-                continue;
-            };
-            has_results = true;
-            item.map(|item| self.add(item, &origin)).unwrap_or_else(|reason| self.skip(&place, reason));
+            (row.map_or_else(Parsed::Stranger, |row| Parsed::of(row, &place)), place)
+        };
+        for (parsed, place) in texts.into_par_iter().enumerate().with_min_len(64).map(parse).collect::<Vec<_>>() {
+            has_results |= matches!(parsed, Parsed::Result(_));
+            match parsed {
+                Parsed::Run(summary) => self.raw_runs.push(RawRun::new(file, &origin.home, summary.into())),
+                Parsed::Result(Ok(item)) => self.add(item, &origin),
+                Parsed::Result(Err(reason)) => self.skip(&place, reason),
+                Parsed::Stranger(reason) => strangers.push((place, reason)),
+            }
         }
         // Folders hold much JSON that is no result, and is not worth a word.
         strangers.into_iter().filter(|_| has_results).for_each(|(place, reason)| self.skip(&place, reason));
@@ -156,6 +143,26 @@ impl Findings {
                 }
                 self.parts.push(Found { part, origin: Arc::clone(origin), run });
             }
+        }
+    }
+}
+
+/// What one JSON value of a file is.
+enum Parsed {
+    Run(Map<String, Value>),
+    Result(Checked<Item>),
+    /// With the reason why it is neither.
+    Stranger(String),
+}
+
+impl Parsed {
+    fn of(row: &RawValue, place: &str) -> Self {
+        match serde_json::from_str::<Map<String, Value>>(row.get()) {
+            Ok(row) if raw::is_run(&row) => Self::Run(row),
+            Ok(row) => rows::read(&row, place)
+                .map_or_else(|| Self::Stranger("is no result: it has no `hw` or `hardware`".to_owned()), Self::Result),
+            Err(error) if row.get().starts_with('{') => Self::Stranger(format!("cannot be parsed ({error})")),
+            Err(_) => Self::Stranger("is not a JSON object".to_owned()),
         }
     }
 }

@@ -27,8 +27,8 @@ pub(super) fn in_its_run(mut point: NewPoint, row: Fields) -> Checked<Item> {
 
 pub(super) fn metrics(row: Fields) -> Checked<Metrics> {
     let all = row.get("metrics").and_then(Value::as_object).ok_or("it has no object of `metrics`")?;
-    let known = |(name, value): (&String, &Value)| Ok(figure(name, value)?.map(|number| (name.clone(), number)));
-    all.iter().map(known).filter_map(Result::transpose).collect()
+    let figures = all.iter().map(|(name, value)| Ok(figure(name, value)?.map(|number| (name, number))));
+    figures.filter_map(Result::transpose).collect()
 }
 
 /// Rows that have a date and no URL are one run for each date.

@@ -38,8 +38,9 @@ pub(super) fn run(db: &Path, args: Args) -> Outcome {
         if args.json { terminal::print_json(&evals) } else { print_evals(&evals) }.map(|()| evals.len())?
     } else {
         let points = store.points(&query)?;
-        let latest = store.points(&Query { filter: query.filter.clone(), ..Query::default() })?;
-        let latest: HashSet<Id> = latest.iter().map(|point| point.id).collect();
+        let ids = |points: &[Point]| points.iter().map(|point| point.id).collect::<HashSet<Id>>();
+        let of_latest = Query { filter: query.filter.clone(), ..Query::default() };
+        let latest = if query == of_latest { ids(&points) } else { ids(&store.points(&of_latest)?) };
         let listed: Vec<_> = points.iter().map(|point| Listed { latest: latest.contains(&point.id), point }).collect();
         if args.json { terminal::print_json(&listed) } else { print_points(&listed) }.map(|()| points.len())?
     };
