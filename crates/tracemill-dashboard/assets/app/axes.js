@@ -102,11 +102,15 @@ export function axisControls(overview, subject, { x, stat, y, tokens }) {
 }
 
 /**
- * A round x in the middle of the frontiers, which most of them reach.
- * @param {Frontier[]} frontiers
+ * A round x in the middle of the frontiers. It is rounded to the worse side, so that some point meets it as a target.
+ * @param {Answers["frontier"]} answer
+ * @param {Quantities} quantities
  */
-export function typicalX(frontiers) {
+export function typicalX({ axes, frontiers }, quantities) {
   const xs = frontiers.flatMap(({ marks }) => marks.filter(({ optimal }) => optimal).map(({ x }) => x));
-  const middle = xs.sort((a, b) => a - b)[Math.floor((xs.length - 1) / 2)];
-  return middle === undefined ? null : Number(middle.toPrecision(2));
+  const middle = xs.sort((a, b) => a - b)[Math.floor(xs.length / 2)];
+  if (middle === undefined) return null;
+  const step = 10 ** (Math.floor(Math.log10(middle)) - 1);
+  const round = quantities[axes.x].higher_is_better ? Math.floor : Math.ceil;
+  return Number((round(middle / step) * step).toPrecision(2));
 }

@@ -36,7 +36,8 @@ export async function bestView(overview) {
   const [axes, xs, tier] = [chosenAxes(subject), measuredXs(subject), chosenTier(overview)];
   const params = { ...filterParams(subject), ...scopeParams(), stat: axes.stat, tokens: axes.tokens, tier };
   if (!xs.some((x) => state().has(x))) {
-    pin({ [axes.x]: typicalX((await ask("frontier", { ...params, x: axes.x, y: subject.axes.y })).frontiers) });
+    const usual = await ask("frontier", { ...params, x: axes.x, y: subject.axes.y });
+    pin({ [axes.x]: typicalX(usual, overview.quantities) });
   }
   const targets = Object.fromEntries(xs.map((x) => [x, positiveNumber(x)]));
   const { choices, out_of_reach } = await ask("best", { ...params, ...targets });

@@ -44,7 +44,7 @@ export async function historyView(overview) {
   if (!subject) return noPoints();
   const [axes, { quantities }, lookOf] = [chosenAxes(subject), overview, looks(subject.series)];
   const params = { ...filterParams(subject), ...axes, tier: chosenTier(overview) };
-  const at = positiveNumber("at") ?? typicalX((await ask("frontier", params)).frontiers);
+  const at = positiveNumber("at") ?? typicalX(await ask("frontier", params), quantities);
   pin({ at });
   const { histories, omitted } = at === null ? { histories: [], omitted: 0 } : await ask("history", { ...params, at });
   const reaching = histories.filter(({ steps }) => steps.some(({ y }) => y !== null));

@@ -1,8 +1,10 @@
-//! The views in a browser. Each test runs on the server and on the report.
+//! The views in a browser. They are the same on the server and in a report.
+
+use serde_json::json;
 
 use super::Site;
 use super::browser::Browser;
-use super::made_up::HOSTILE;
+use super::made_up::{HOSTILE, curve};
 
 const ENTER: &str = "\u{e007}";
 const SELECT_ALL: &str = "\u{e009}a\u{e000}";
@@ -162,4 +164,44 @@ fn an_empty_store_says_what_to_do() {
             assert_shows(browser, ".empty", &[" yet"]);
         }
     });
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn a_crowded_chart_starts_with_the_best_of_each_chip_and_keeps_an_overlay_and_its_twin() {
+    let site = Site::new();
+    let series = |speed: u32| {
+        let hardware = if speed <= 9 { "b200" } else { "h200" };
+        curve(speed.into(), &json!({ "hardware": hardware, "framework": format!("e{speed}") }))
+    };
+    let trial = curve(0.5, &json!({ "run": "trial", "official": false, "framework": "e10" }));
+    site.ingest((1..=18).flat_map(series).chain(trial));
+    on_both(&site, |browser, _| {
+        let leaders = ["B200 · e9 · fp8", "H200 · e18 · fp8"];
+        assert_eq!(browser.texts(LEGEND), leaders);
+        browser.click("#y option[value=cost]");
+        assert_eq!(browser.texts(LEGEND), leaders);
+        browser.click("[id='overlay:trial']");
+        assert_eq!(browser.texts(LEGEND)[1..3], ["H200 · e10 · fp8", "H200 · e10 · fp8 (unofficial trial)"]);
+        browser.click("#one_per_chip");
+        assert_eq!(browser.texts(LEGEND).len(), 19);
+        browser.click(LEGEND);
+        assert_eq!(browser.texts(ROWS).len(), 18 * 4);
+    });
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn the_report_of_one_run_opens_on_its_charts() {
+    let site = Site::new();
+    site.replay();
+    site.expect(0, "report run");
+    let (browser, url) = (Browser::start(), format!("file://{}/report.html", site.dir().display()));
+    browser.open(&url);
+    assert_shows(&browser, "h2", &["Over time", "Distributions", "Lanes and subagents"]);
+    browser.click("[id='view:frontier']");
+    assert_eq!(browser.texts(".ytitle"), ["Throughput of the deployment (tok/s)"]);
+    browser.click("[id='view:best']");
+    assert_shows(&browser, ".notice", &["A cost needs the number of GPUs"]);
+    assert_eq!(browser.complaints(&url), [""; 0]);
 }
