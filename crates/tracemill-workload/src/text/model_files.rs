@@ -68,8 +68,14 @@ impl<'a> ModelFiles<'a> {
     /// A file of settings. One that the model lacks counts as empty.
     pub(super) fn settings<T: DeserializeOwned + Default>(&self, file: &str) -> Result<T, Error> {
         let Some(path) = self.find(file)? else { return Ok(T::default()) };
-        serde_json::from_slice(&read(&path)?)
-            .map_err(|error| failure(path.display(), format!("{error}; copy or download the file again")))
+        let text = read(&path)?;
+        serde_json::from_slice(&text).map_err(|error| {
+            let advice = match error.is_syntax() && memchr::memmem::find(&text, b"Infinity").is_some() {
+                true => "JSON has no Infinity, so write a large number",
+                false => "copy or download the file again",
+            };
+            failure(path.display(), format!("{error}; {advice}"))
+        })
     }
 }
 
@@ -85,14 +91,24 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>, Error> {
     let mut text = Vec::new();
     let file = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(fs_err::File::open(path)?);
     file.take(MAX_FILE_BYTES + 1).read_to_end(&mut text)?;
-    if text.len() as u64 > MAX_FILE_BYTES {
-        return Err(failure(path.display(), "the file is past the limit of 256 MiB; name the tokenizer, not weights"));
-    }
-    if text.trim_ascii().is_empty() {
-        return Err(failure(path.display(), "the file is empty; copy or download it again"));
-    }
-    if text.starts_with(b"version https://git-lfs") {
-        return Err(failure(path.display(), "this is a Git LFS pointer; run `git lfs pull` to get the file"));
-    }
-    Ok(text)
+    let cause = match text.trim_ascii() {
+        [b'G', b'G', b'U', b'F', ..] => {
+            "this is a GGUF model; name the tokenizer.json of the model that it was made from"
+        }
+        _ if text.len() as u64 > MAX_FILE_BYTES => {
+            "the file is past the limit of 256 MiB; name the tokenizer, not weights"
+        }
+        [] => "the file is empty; copy or download it again",
+        [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => {
+            "this is UTF-16 without a byte-order mark; save it as UTF-8"
+        }
+        start if start.starts_with(b"version https://git-lfs") => {
+            "this is a Git LFS pointer; run `git lfs pull` to get the file"
+        }
+        start if start.iter().take(64).any(|&byte| byte == 0) => {
+            "this is binary, such as a SentencePiece model; name a tokenizer.json or a tiktoken.model"
+        }
+        _ => return Ok(text),
+    };
+    Err(failure(path.display(), cause))
 }

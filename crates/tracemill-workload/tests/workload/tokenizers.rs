@@ -75,6 +75,9 @@ fn a_broken_tokenizer_is_named_with_its_fault() {
     for (name, content, cause) in [
         ("tokenizer.json", &word_tokenizer().to_string()[..99], "is this a complete tokenizer.json?"),
         ("tokenizer.json", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("tokenizer.json", "{\0\"\0a\0", "UTF-16 without a byte-order mark"),
+        ("tokenizer.json", "GGUF\x03\0\0\0", "this is a GGUF model"),
+        ("tiktoken.model", "\n\x0e\n\x05<unk>\x15\0\0\0\0", "SentencePiece"),
         ("tokenizer.json", " \n", "the file is empty"),
         ("tiktoken.model", &format!("{model}?? 300\n"), "line 301 is not a base64 token"),
         ("tiktoken.model", &format!("{model}IQ== 300\n"), "line 301 repeats"),
@@ -83,6 +86,8 @@ fn a_broken_tokenizer_is_named_with_its_fault() {
         let error = local_tokenizer(folder(&[(name, content.as_bytes())]).path()).err().unwrap();
         assert_says(error, &[name, cause]);
     }
+    let by_python = folder(&[("tiktoken.model", model.as_bytes()), ("tokenizer_config.json", b"{\"a\": Infinity}")]);
+    assert_says(local_tokenizer(by_python.path()).err().unwrap(), &["tokenizer_config.json", "JSON has no Infinity"]);
     let only_code = folder(&[("tokenization.py", b"raise SystemExit")]);
     assert_says(local_tokenizer(only_code.path()).err().unwrap(), &["has no tokenizer.json or tiktoken.model"]);
     assert_says(local_tokenizer("/no/such/folder").err().unwrap(), &["neither an existing path nor a hub name"]);
