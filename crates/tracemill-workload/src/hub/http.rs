@@ -1,7 +1,7 @@
 //! The hub's HTTP interface.
 
 use std::fs::File;
-use std::io::{Read, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -94,40 +94,27 @@ impl Client {
         progress: &dyn Fn(u64, Option<u64>),
     ) -> Result<String, String> {
         let url = format!("{}/{path}", self.endpoint);
-        let (mut digest, mut buffer) = (Sha256::new(), vec![0; 1 << 20]);
-        let (mut done, mut total, mut furthest, mut fruitless) = (0, metadata.size, 0, 0);
+        let mut received = Received { file, digest: Sha256::new(), bytes: 0, total_bytes: metadata.size };
+        let (mut furthest, mut fruitless) = (0, 0);
         loop {
-            let response = self.call(Method::GET, &url, Patience::Long, done)?.ok_or("the hub no longer has it")?;
+            let response =
+                self.call(Method::GET, &url, Patience::Long, received.bytes)?.ok_or("the hub no longer has it")?;
             if response.status() != StatusCode::PARTIAL_CONTENT {
-                (digest, done, total) = (Sha256::new(), 0, total.or(response.body().content_length()));
-                file.set_len(0).and_then(|()| file.rewind()).map_err(unwritable)?;
+                received.start_over(response.body().content_length()).map_err(unwritable)?;
             }
-            let mut body = response.into_body().into_reader();
-            let cut = loop {
-                match body.read(&mut buffer) {
-                    Ok(0) => break total.filter(|&total| done < total).map(|_| retry("the connection closed early")),
-                    Ok(count) => {
-                        file.write_all(&buffer[..count]).map_err(unwritable)?;
-                        digest.update(&buffer[..count]);
-                        done += count as u64;
-                        progress(done, total);
-                    }
-                    Err(error) => break Some(retry(error)),
-                }
-                if total.is_some_and(|total| done > total) {
-                    break None;
-                }
+            let Some(cut) = received.append(response.into_body().into_reader(), progress).map_err(unwritable)? else {
+                break;
             };
-            let Some(cause) = cut else { break };
-            (fruitless, furthest) = (if done > furthest { 0 } else { fruitless + 1 }, furthest.max(done));
+            fruitless = if received.bytes > furthest { 0 } else { fruitless + 1 };
+            furthest = furthest.max(received.bytes);
             if fruitless == MAX_FRUITLESS_ATTEMPTS {
-                return Err(cause);
+                return Err(retry(cut));
             }
         }
-        let digest = hex::encode(digest.finalize());
+        let digest = hex::encode(received.digest.finalize());
         // An ETag of 64 digits is the content's SHA-256. A shorter one is a git object name.
         let is_damaged = metadata.etag.as_ref().is_some_and(|etag| etag.len() == 64 && *etag != digest);
-        if is_damaged || total.is_some_and(|total| total != done) {
+        if is_damaged || received.total_bytes.is_some_and(|total| total != received.bytes) {
             return Err(retry("the data differs from the size or checksum that the hub gave"));
         }
         Ok(digest)
@@ -164,6 +151,42 @@ impl Client {
     }
 }
 
+/// What a download has so far, over all its attempts.
+struct Received<'a> {
+    file: &'a mut File,
+    digest: Sha256,
+    bytes: u64,
+    total_bytes: Option<u64>,
+}
+
+impl Received<'_> {
+    fn start_over(&mut self, announced_bytes: Option<u64>) -> io::Result<()> {
+        self.digest = Sha256::new();
+        self.bytes = 0;
+        self.total_bytes = self.total_bytes.or(announced_bytes);
+        self.file.set_len(0)?;
+        self.file.rewind()
+    }
+
+    /// Says why the body ended early, if it did. An error is the file's.
+    fn append(&mut self, mut body: impl Read, progress: &dyn Fn(u64, Option<u64>)) -> io::Result<Option<String>> {
+        let mut buffer = vec![0; 1 << 20];
+        // A body that is too long is not read to its end.
+        while self.total_bytes.is_none_or(|total| self.bytes <= total) {
+            let piece = match body.read(&mut buffer) {
+                Ok(0) => break,
+                Ok(count) => &buffer[..count],
+                Err(error) => return Ok(Some(error.to_string())),
+            };
+            self.file.write_all(piece)?;
+            self.digest.update(piece);
+            self.bytes += piece.len() as u64;
+            progress(self.bytes, self.total_bytes);
+        }
+        Ok(self.total_bytes.is_some_and(|total| self.bytes < total).then(|| "the connection closed early".to_owned()))
+    }
+}
+
 fn agent(max_redirects: u32, patience: Patience) -> ureq::Agent {
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but keeps the build small and portable")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
@@ -189,6 +212,6 @@ fn retry(cause: impl std::fmt::Display) -> String {
     format!("{cause}; run again to retry")
 }
 
-pub(super) fn unwritable(error: std::io::Error) -> String {
+pub(super) fn unwritable(error: io::Error) -> String {
     format!("{error}; point HF_HUB_CACHE at a writable folder with room")
 }
