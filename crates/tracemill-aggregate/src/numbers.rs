@@ -20,14 +20,17 @@ pub(crate) fn count(value: &Value) -> Option<u64> {
     value.as_u64().or_else(|| value.as_str()?.trim().parse().ok()).or_else(whole)
 }
 
+/// For a field that is a [`count`].
+pub(crate) fn whole_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    count(&value).ok_or_else(|| serde::de::Error::custom(format!("{value} is not a whole number")))
+}
+
 /// For a field that is null or a [`count`].
 pub(crate) fn optional_count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
-    match Value::deserialize(deserializer)? {
-        Value::Null => Ok(None),
-        value => {
-            count(&value).map(Some).ok_or_else(|| serde::de::Error::custom(format!("{value} is not a whole number")))
-        }
-    }
+    #[derive(Deserialize)]
+    struct Count(#[serde(deserialize_with = "whole_number")] u64);
+    Ok(Option::<Count>::deserialize(deserializer)?.map(|count| count.0))
 }
 
 pub(crate) fn ratio(part: Option<f64>, whole: Option<f64>) -> Option<f64> {

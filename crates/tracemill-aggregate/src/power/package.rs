@@ -10,7 +10,7 @@ use super::measurement::{MAX_GAP_SECONDS, Measurement, Sample};
 use super::table::Table;
 use super::window::{Flaw, Window};
 use crate::input::read_json;
-use crate::numbers::sum;
+use crate::numbers::{count, sum, whole_number};
 
 /// What a manifest must say for its samples to mean what is assumed here.
 const CONTRACT: [(&str, &str); 6] = [
@@ -33,7 +33,8 @@ pub struct PowerPackage {
 #[derive(Deserialize)]
 struct Device {
     hostname: String,
-    gpu_index: u32,
+    #[serde(deserialize_with = "whole_number")]
+    gpu_index: u64,
     assignments: Vec<Assignment>,
 }
 
@@ -43,7 +44,7 @@ struct Assignment {
 }
 
 /// A host and the index of one of its GPUs.
-type Slot = (String, u32);
+type Slot = (String, u64);
 
 #[derive(Default)]
 struct Readings {
@@ -109,7 +110,9 @@ fn read_manifest(package: &PowerPackage) -> Result<Value, Flaw> {
     }
     let verdict = [("schema_version", json!(1)), ("publication_valid", json!(true))];
     let mut demands = CONTRACT.map(|(key, text)| (key, json!(text))).into_iter().chain(verdict);
-    match demands.find(|(key, wanted)| manifest[key] != *wanted) {
+    let is_met =
+        |found: &Value, wanted: &Value| wanted.as_u64().map_or(found == wanted, |number| count(found) == Some(number));
+    match demands.find(|(key, wanted)| !is_met(&manifest[key], wanted)) {
         Some((key, wanted)) => {
             Err(Flaw::new(INVALID, format!("the manifest's {key} is {}, not {wanted}", manifest[key])))
         }
@@ -125,9 +128,9 @@ fn read_roles(manifest: &Value, (prefill, decode): (u64, u64)) -> Result<BTreeMa
         ((device.hostname, device.gpu_index), roles.into_iter().collect::<Vec<_>>().join("+"))
     };
     let roles: BTreeMap<Slot, String> = devices.into_iter().map(role_of).collect();
-    let count = |wanted: &str| roles.values().filter(|role| *role == wanted).count() as u64;
-    let is_split = (count("prefill"), count("decode")) == (prefill, decode);
-    if roles.len() as u64 == prefill + decode && (is_split || (count("agg"), 0) == (prefill, decode)) {
+    let gpus_of = |wanted: &str| roles.values().filter(|role| *role == wanted).count() as u64;
+    let is_split = (gpus_of("prefill"), gpus_of("decode")) == (prefill, decode);
+    if roles.len() as u64 == prefill + decode && (is_split || (gpus_of("agg"), 0) == (prefill, decode)) {
         return Ok(roles);
     }
     let detail =
@@ -163,7 +166,8 @@ fn read_samples(path: &Path, window: &Window) -> Result<BTreeMap<Slot, Readings>
     {
         let [time, host, index, uuid, watts] =
             columns.map(|column| column.and_then(|at| row.get(at)).map_or("", String::as_str));
-        let (Some(time), Ok(index), Some(watts)) = (table.number(time), index.parse(), table.watts(watts)) else {
+        let (Some(time), Some(index), Some(watts)) = (table.number(time), count(&index.into()), table.watts(watts))
+        else {
             return Err(Flaw::new(INVALID, format!("{}:{} is not a power sample", path.display(), table.line_number)));
         };
         let own = readings.entry((host.to_owned(), index)).or_default();

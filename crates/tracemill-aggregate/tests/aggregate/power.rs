@@ -226,6 +226,19 @@ fn a_package_from_several_nodes_gives_each_roles_energy() {
 }
 
 #[test]
+fn a_package_reads_the_same_with_decimal_points_and_stray_files() {
+    let made = with_package();
+    let clean = made.fixed().row;
+    for (file, old, new) in [(MANIFEST, ":0,", ":0.0,"), (MANIFEST, ":1,", ":1.0,"), (SAMPLES, ",0,GPU", ",0.0,GPU")] {
+        let text = fs_err::read_to_string(made.path(file)).unwrap();
+        assert!(text.contains(old));
+        made.write(file, text.replace(old, new));
+    }
+    made.write("power/windows/._w.json", b"\0\x05\x16\x07");
+    assert_eq!(made.fixed().row, clean);
+}
+
+#[test]
 fn a_package_that_is_not_this_runs_or_not_sound_gives_no_figure() {
     for (file, old, new, reason) in [
         (MANIFEST, "abc", "def", "producer_commit_mismatch"),
