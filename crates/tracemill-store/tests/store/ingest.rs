@@ -77,10 +77,12 @@ fn an_agentic_row_is_flattened_by_upstreams_rules() {
         "prefill_num_workers": 3, "prefill_tp": 8, "num_prefill_gpu": 24, "decode_num_workers": 2, "decode_tp": 8, "num_decode_gpu": 16,
         "request_accounting": {"records_profiled": 98, "records_dropped_total": 14, "records_warmup_dropped": 12},
         "request_metrics": {
-            "latency": {"ttft": {"p50": 0.5}, "itl": {"p90": 0.01}, "tpot": {"p90": 0.01}, "full_response_itl": {"p90": 0.02}},
+            "latency": {"ttft": {"p50": 0.5}, "itl": {"p90": 0.01}, "tpot": {"p90": 0.01}, "full_response_itl": {"p90": 0.02},
+                "e2e_norm_intvty": {"p90": 25}},
             "throughput": {"input": rate(4800.0), "output": rate(160.0), "per_gpu": {"total_tput_tps": 124, "input_tput_tps": 120}},
         },
-        "tracemill": {"intervals": {"inter_token_latency": {"p90": {"low": 8.0, "high": 12.5}}}},
+        "tracemill": {"intervals": {"inter_token_latency": {"p90": {"low": 8.0, "high": 12.5}},
+            "latency_per_output_token": {"p90": {"low": 32.0, "high": 50.0}}}},
         "kv_cache_pool_tokens": 400,
     });
     rig.add("a", 1, std::slice::from_ref(&agentic));
@@ -96,6 +98,8 @@ fn an_agentic_row_is_flattened_by_upstreams_rules() {
         (Some(40), true, Some(0.02))
     );
     assert_near(Some(point.quality.intervals["p90_intvty"].low), 40.0);
+    let normalised = point.quality.intervals["p90_e2e_norm_intvty"];
+    assert_eq!((normalised.low, normalised.high), (20.0, 31.25));
 }
 
 #[test]

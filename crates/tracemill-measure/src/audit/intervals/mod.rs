@@ -31,10 +31,12 @@ const RATES: [(&str, Value); 4] = [
     ("output_token_throughput", |s| s.output_tokens.float()),
     ("total_token_throughput", |s| Some(s.input_tokens.float()? + s.output_tokens.float()?)),
 ];
-const LATENCIES: [(&str, Value); 3] = [
+const LATENCIES: [(&str, Value); 4] = [
     ("time_to_first_token", Sample::first_token_ms),
     ("inter_token_latency", Sample::inter_token_ms),
     ("request_latency", Sample::latency_ms),
+    // The inverse of normalised interactivity, which is the usual axis of a frontier.
+    ("latency_per_output_token", |s| Some(s.latency_ms()? / s.output_tokens.float().filter(|&tokens| tokens > 0.0)?)),
 ];
 const PERCENTILES: [(Stat, f64); 3] = [(Stat::P50, 0.5), (Stat::P90, 0.9), (Stat::P99, 0.99)];
 

@@ -115,7 +115,7 @@ fn coverage(load: &Load, runs: u64) -> BTreeMap<String, (f64, f64)> {
 #[test]
 fn intervals_hold_the_truth_where_naive_ones_do_not() {
     let figures = coverage(&Load { lanes: 12, seconds: 1800.0, memory: 1.0 / 60.0 }, 150);
-    assert_eq!(figures.len(), 13, "too few requests for a p99, and enough for the rest");
+    assert_eq!(figures.len(), 16, "too few requests for a p99, and enough for the rest");
     for (name, (held, width)) in figures {
         let expected = if name.starts_with("naive") { 0.0..=0.6 } else { 0.9..=1.0 };
         assert!(expected.contains(&held) && width < 1.6, "{name}: held {held}, with a width of {width}");

@@ -106,6 +106,10 @@ fn intervals(by_tag: &Value, metrics: &Metrics) -> BTreeMap<String, Interval> {
         let seconds = |tag: &str| given(tag, theirs)?.map(|milliseconds| milliseconds / 1000.0);
         add(format!("{stat}_ttft"), seconds("time_to_first_token"));
         add(format!("{stat}_e2el"), seconds("request_latency"));
+        add(
+            format!("{stat}_e2e_norm_intvty"),
+            seconds("latency_per_output_token").and_then(|each| each.map(f64::recip)),
+        );
         let Some(plain) = seconds("inter_token_latency") else { continue };
         // `tpot` is the summary's ITL, and `itl` that of the full response.
         let stretch = metrics.get(&format!("{stat}_itl")).zip(metrics.get(&format!("{stat}_tpot"))).map(|(a, b)| a / b);
