@@ -96,6 +96,9 @@ pub enum Stage {
 pub struct Status {
     pub stage: Stage,
     pub in_flight: u64,
+    /// The measured requests that have ended, and the failures among them.
+    pub results: u64,
+    pub errors: u64,
     /// The number of requests that warmup sends, unless time decides that.
     pub warmup_requests: Option<u64>,
     /// When the current stage ends at the latest.

@@ -41,8 +41,8 @@ pub fn client_bound(at: impl Fn(u8) -> [f64; 3]) -> Option<Warning> {
         let delays = [("read lag", read_lag_ms), ("send lateness", lateness_ms)];
         let (what, delay_ms) = delays.into_iter().find(|&(_, delay_ms)| delay_ms > limit_ms)?;
         let message = format!(
-            "The client fell behind: its p{percentile} {what} was {delay_ms:.0} ms, and up to {limit_ms:.0} ms is \
-            harmless. Give it more CPU, or a machine of its own, and run again."
+            "the client fell behind: its p{percentile} {what} was {delay_ms:.0} ms, and up to {limit_ms:.0} ms is \
+            harmless; give it more CPU, or a machine of its own, and run again"
         );
         Some(Warning::new("client_bound", message))
     })

@@ -43,9 +43,6 @@ struct Driving<'a> {
     /// For the reason of an abort.
     last_failure: Option<(Dispatch, Failure, Outcome)>,
     finished: Option<(Duration, End)>,
-    /// The measured requests that have ended, and the failures among them.
-    results: u64,
-    errors: u64,
     /// Why the tasks together have ended the run.
     common_stop: Option<Stop>,
 }
@@ -63,8 +60,6 @@ impl Driver<'_> {
             phase_start: start,
             last_failure: None,
             finished: None,
-            results: 0,
-            errors: 0,
             common_stop: None,
         };
         let (end, stop) = match run.drive() {
@@ -121,8 +116,9 @@ impl Driving<'_> {
 
     fn consult_team(&mut self, now: Duration) {
         let Some(team) = self.driver.team else { return };
-        let warm_ns = (self.scheduler.status().stage == Stage::Warm).then_some(now.as_nanos() as u64);
-        let news = team.exchange(warm_ns, self.results, self.errors);
+        let Status { stage, results, errors, .. } = self.scheduler.status();
+        let warm_ns = (stage == Stage::Warm).then_some(now.as_nanos() as u64);
+        let news = team.exchange(warm_ns, results, errors);
         if let Some(at) = news.release {
             self.scheduler.handle_release(at);
         }
@@ -142,10 +138,6 @@ impl Driving<'_> {
         };
         let slot = self.driver.settings.tasks.share.own_slot(dispatch.slot);
         if self.scheduler.handle_return(Duration::from_nanos(response.end_ns), slot, outcome) {
-            if dispatch.phase == Phase::Profiling {
-                self.results += 1;
-                self.errors += u64::from(matches!(outcome, Outcome::Failed | Outcome::Empty));
-            }
             if let Some(failure) = &response.failure {
                 self.last_failure = Some((dispatch, failure.clone(), outcome));
             }

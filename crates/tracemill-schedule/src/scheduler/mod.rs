@@ -177,6 +177,8 @@ impl Scheduler {
         Status {
             stage: self.stage,
             in_flight: self.in_flight.len() as u64,
+            results: self.results,
+            errors: self.errors,
             warmup_requests: self.warmup_requests,
             stage_deadline: self.stage_deadline,
             oldest_request: self.in_flight.first_key_value().map(|(_, &dispatch)| dispatch),

@@ -5,12 +5,8 @@ use crate::signals::Interrupt;
 use crate::terminal::{self, LiveView, Loading};
 
 pub(crate) fn run(flags: &Flags) -> Outcome {
-    replay(flags, &|name| std::env::var(name).ok())
-}
-
-pub(super) fn replay(flags: &Flags, variable: &dyn Fn(&str) -> Option<String>) -> Outcome {
     let arguments: Vec<_> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-    let settings = Settings::resolve(flags, &arguments, variable)?;
+    let settings = Settings::resolve(flags, &arguments, &|name| std::env::var(name).ok())?;
     let log_interval = settings.stats_interval();
     let loading = Loading::new();
     let replay = Replay::prepare(settings, &|notice| loading.show(notice))?;
