@@ -5,6 +5,7 @@ mod browser;
 mod made_up;
 mod pages;
 mod parity;
+mod promises;
 mod report;
 
 use std::io::{BufRead, BufReader};
