@@ -108,7 +108,7 @@ pub fn fit(
     for _ in 1..PASSES {
         equations = timeline::equations(&records, deployment, &regression::solve(&equations, &unknown, known).0);
     }
-    let (costs, standard_errors) = loop {
+    let (mut costs, mut standard_errors) = loop {
         let (costs, errors) = regression::solve(&equations, &unknown, known);
         // A finer term keeps its default unless the run measures it or rules that out. It would only fit the noise.
         let is_noise = |&speed: &Speed| {
@@ -120,6 +120,12 @@ pub fn fit(
             None => break (costs, errors),
         }
     };
+    let of_engine: Vec<_> = unknown.iter().copied().filter(|speed| !speed.is_delay()).collect();
+    let factor = regression::balance(&equations, &of_engine, &costs);
+    for speed in of_engine {
+        costs[speed as usize] *= factor;
+        standard_errors[speed as usize] *= factor;
+    }
     unknown.iter().for_each(|&speed| speed.set(deployment, costs[speed as usize]));
 
     let settings = deployment.settings();

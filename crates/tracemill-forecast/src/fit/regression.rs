@@ -139,3 +139,14 @@ pub(super) fn solve(equations: &[Equation], unknown: &[Speed], mut known: PerSpe
     }
     (costs, std::array::from_fn(|at| normal.variance(&unknowns, at).unwrap_or_default().sqrt()))
 }
+
+/// The factor on the costs of some speeds with which the decode times add up to those measured. An outlier among them
+/// is time that the engine really took, and throughput depends on the sum.
+pub(super) fn balance(equations: &[Equation], speeds: &[Speed], costs: &PerSpeed) -> f64 {
+    let (mut missed, mut adjustable) = (0.0, 0.0);
+    for equation in equations.iter().filter(|equation| equation.interval == Interval::Decode) {
+        missed += equation.seconds - equation.predicted(costs);
+        adjustable += speeds.iter().map(|&speed| equation.work[speed as usize] * costs[speed as usize]).sum::<f64>();
+    }
+    if adjustable > 0.0 { (1.0 + missed / adjustable).max(0.0) } else { 1.0 }
+}

@@ -41,6 +41,11 @@ impl Speed {
         }
     }
 
+    /// Whether it passes before the engine, and so holds up no other request.
+    pub(super) fn is_delay(self) -> bool {
+        matches!(self, Request | Tokenize)
+    }
+
     /// Why a run may say nothing about it.
     pub(super) fn obstacle(self) -> &'static str {
         match self {

@@ -95,6 +95,19 @@ fn it_finds_the_speeds_of_a_busy_engine_and_its_flags_repeat_the_forecast() {
 }
 
 #[test]
+fn stalls_of_the_server_count_towards_its_speeds() {
+    let mut records = records(200_000);
+    for record in records.iter_mut().step_by(10) {
+        let [first, last] =
+            ["time_to_first_token", "request_latency"].map(|tag| number(&record["metrics"][tag], "/value"));
+        record["metrics"]["request_latency"]["value"] = (first + 4.0 * (last - first)).into();
+    }
+    // A tenth of the responses take four times as long, so the mean step is 30% longer than most.
+    let forecast = fitted(&Folder::with_traces(), lines(&records), "");
+    assert_near(number(&forecast, "/deployment/step-ms"), 20.7 * 1.3, 0.05);
+}
+
+#[test]
 fn a_flag_wins_even_if_it_has_the_default_value() {
     let forecast = fitted(&Folder::with_traces(), lines(&records(1000)), "--step-ms 8");
     assert_eq!(*speed(&forecast, "step-ms"), json!({"flag": "step-ms", "value": 8.0, "source": "given"}));

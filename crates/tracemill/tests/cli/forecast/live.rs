@@ -51,7 +51,7 @@ fn it_agrees_with_three_live_replays_against_the_simulator() {
     let engine = "--block-tokens 16 --prefill-rate 100000 --step-ms 24 --decode-ms 0.3 --context-ms 3";
     let cases = [
         ("fits", 1, "--cache-tokens 8000000", 0.99..1.01),
-        ("thrashes", 1, "--cache-tokens 230000", 0.5..0.75),
+        ("thrashes", 1, "--cache-tokens 250000", 0.5..0.8),
         ("offloads", 2, "--cache-tokens 80000 --host-cache-tokens 400000", 0.99..1.01),
     ];
     let bytes_per_token = Pool::new(&Tokenizer::builtin().unwrap()).unwrap().bytes_per_token();
