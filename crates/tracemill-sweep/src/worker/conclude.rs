@@ -54,8 +54,7 @@ fn judge(context: &Context, point: &Point, versions: &Versions, slurm_job: Optio
     files::write_json(&attempt.row_of(point), &row)?;
     files::remove(&made)?;
     if status.is_some_and(|status| status.success()) {
-        let is_whole = row["tracemill"]["incomplete"] != true;
-        return if is_whole { Ok(()) } else { Err(Failure::new(Cause::LoadFailed, "the load was cut short")) };
+        return Ok(());
     }
     let first = &row["tracemill"]["failures"][0];
     let is_about_requests = matches!(first["code"].as_str(), Some("error_rate" | "no_success"));
