@@ -55,7 +55,7 @@ enum Command {
     Init(commands::init::Args),
     /// Run a catalog's points, or several concurrencies on one server
     Sweep(Box<commands::sweep::Args>),
-    /// Check a server's accuracy with lm-eval
+    /// Check a server's accuracy with lm-eval or SWE-bench
     Eval(Box<commands::eval::Args>),
     /// Measure the acceptance length of speculative decoding
     Acceptance(Box<commands::acceptance::Args>),
