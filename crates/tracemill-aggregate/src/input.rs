@@ -1,18 +1,16 @@
 //! Opens input files, and says what is wrong with one.
 
 use std::borrow::Cow;
-use std::io::{BufReader, Cursor, Read};
+use std::io::{BufReader, Read};
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use regex::bytes::{Captures, Regex};
 use serde::de::DeserializeOwned;
 use serde_json::error::Category;
 
 use crate::Error;
 
-const BUFFER_BYTES: usize = 256 << 10;
 /// A file with `NaN` in it is held in memory, up to this size.
 const MAX_MENDED_BYTES: u64 = 256 << 20;
 
@@ -23,21 +21,8 @@ pub(crate) fn full_path(path: &Path) -> PathBuf {
     full.unwrap_or_else(|_| path.to_owned())
 }
 
-/// The file as UTF-8, whatever its byte order mark says. The first `fill_buf` gives a whole buffer, to tell its
-/// layout by.
 pub(crate) fn open_text(path: &Path) -> Result<BufReader<impl Read + use<>>, Error> {
-    let file = std::fs::File::open(path).map_err(|error| Error::reading(path, error))?;
-    let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    let mut start = Vec::new();
-    text.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut start).map_err(|error| Error::reading(path, error))?;
-    let refusal = match start[..] {
-        [0x1f, 0x8b, ..] => "it is compressed; unpack it with gunzip",
-        [1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, ..] => {
-            "it is UTF-16 without a byte-order mark; save it as UTF-8"
-        }
-        _ => return Ok(BufReader::with_capacity(BUFFER_BYTES, Cursor::new(start).chain(text))),
-    };
-    Err(Error::reading(path, refusal))
+    tracemill_measure::open_text(path).map_err(|error| Error::reading(path, error))
 }
 
 /// Parses while it reads, so the parts that `T` ignores take no memory.
@@ -56,12 +41,15 @@ pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
 /// Also reads the `NaN` and `Infinity` that Python writes, as strings.
 pub(crate) fn parse_json<T: DeserializeOwned>(text: &[u8]) -> serde_json::Result<T> {
     match serde_json::from_slice(text) {
-        Err(error) if error.is_syntax() => serde_json::from_slice(&quote_non_finite(text)),
+        Err(error) if error.is_syntax() => {
+            serde_json::from_slice(&mend_non_finite(text, |word| [b"\"", word, b"\""].concat()))
+        }
         outcome => outcome,
     }
 }
 
-fn quote_non_finite(text: &[u8]) -> Cow<'_, [u8]> {
+/// Replaces each `NaN` and `Infinity`, which Python writes and JSON lacks.
+pub fn mend_non_finite(text: &[u8], replacement: impl Fn(&[u8]) -> Vec<u8>) -> Cow<'_, [u8]> {
     // Strings are matched too, so that the words inside them are passed over.
     static WORDS: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?s-u)"(?:[^"\\]|\\.)*"|NaN|-?Infinity"#)
@@ -69,7 +57,7 @@ fn quote_non_finite(text: &[u8]) -> Cow<'_, [u8]> {
     });
     WORDS.replace_all(text, |found: &Captures| match &found[0] {
         string @ [b'"', ..] => string.to_vec(),
-        word => [b"\"", word, b"\""].concat(),
+        word => replacement(word),
     })
 }
 

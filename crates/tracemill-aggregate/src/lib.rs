@@ -19,5 +19,6 @@ pub use agentic::{AgenticRun, KvOffload, agentic};
 pub use deployment::{Component, Deployment, Pool, Topology};
 pub use error::Error;
 pub use fixed::{FixedRun, fixed};
+pub use input::mend_non_finite;
 pub use outcome::Aggregate;
 pub use power::{Demand, PowerPackage};

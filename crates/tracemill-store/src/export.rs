@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use serde_json::{Map, Value};
+use tracemill_measure::cell_text;
 
 /// One line for each item, and one column for each value in any of them. A nested value's column is its path joined
 /// by dots, except that a metric goes by its own name.
@@ -26,7 +27,7 @@ pub fn write_csv<T: Serialize>(out: &mut dyn Write, items: &[T]) -> io::Result<(
         .collect();
     let mut lines = csv::Writer::from_writer(out);
     if !names.is_empty() {
-        lines.write_record(names.iter().map(|name| as_text(name))).map_err(io_error)?;
+        lines.write_record(names.iter().map(|name| cell_text(name))).map_err(io_error)?;
     }
     for item in items {
         let cells = flat(item)?;
@@ -39,7 +40,7 @@ pub fn write_csv<T: Serialize>(out: &mut dyn Write, items: &[T]) -> io::Result<(
 
 pub fn write_csv_cells(out: &mut dyn Write, rows: &[Vec<String>]) -> io::Result<()> {
     let mut lines = csv::Writer::from_writer(out);
-    rows.iter().try_for_each(|row| lines.write_record(row.iter().map(|cell| as_text(cell)))).map_err(io_error)?;
+    rows.iter().try_for_each(|row| lines.write_record(row.iter().map(|cell| cell_text(cell)))).map_err(io_error)?;
     lines.flush()
 }
 
@@ -70,18 +71,12 @@ fn flat(item: &impl Serialize) -> io::Result<Map<String, Value>> {
 fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(text) => as_text(text),
+        Value::String(text) => cell_text(text),
         Value::Array(items) => {
             let text =
                 |item: &Value| item["message"].as_str().or(item.as_str()).map_or(item.to_string(), str::to_owned);
-            as_text(&items.iter().map(text).collect::<Vec<_>>().join(" | "))
+            cell_text(&items.iter().map(text).collect::<Vec<_>>().join(" | "))
         }
         other => other.to_string(),
     }
-}
-
-/// A spreadsheet would run a cell that starts like a formula.
-fn as_text(text: &str) -> String {
-    let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula { format!("'{text}") } else { text.to_owned() }
 }

@@ -1,32 +1,23 @@
 //! Files as text, and text as JSON values.
 
 use std::borrow::Cow;
-use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::Read;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::value::RawValue;
+use tracemill_aggregate::mend_non_finite;
+use tracemill_measure::open_text;
 
 use crate::error::unreadable;
 
 /// For a file that is read whole. 100,000 rows take a fifth of it.
 const MAX_TEXT_BYTES: u64 = 1 << 30;
 
-/// The file as UTF-8, whatever its byte order mark says.
-pub(crate) fn open(path: &Path) -> io::Result<BufReader<impl Read + use<>>> {
-    let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(File::open(path)?);
-    Ok(BufReader::with_capacity(256 << 10, text))
-}
-
 pub(crate) fn read(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
-    open(path).and_then(|text| text.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes)).map_err(unreadable)?;
+    open_text(path).and_then(|text| text.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes)).map_err(unreadable)?;
     if bytes.len() as u64 > MAX_TEXT_BYTES {
         return Err("is larger than 1 GiB; split it".to_owned());
-    }
-    if bytes.starts_with(&[0x1f, 0x8b]) {
-        return Err("is compressed; unpack it with gunzip".to_owned());
     }
     match String::from_utf8(bytes) {
         Ok(text) if !text.bytes().take(64).any(|byte| byte == 0) => Ok(text),
@@ -39,15 +30,7 @@ pub(crate) fn without_non_finite(text: &str) -> Cow<'_, str> {
     if !text.contains("NaN") && !text.contains("Infinity") {
         return text.into();
     }
-    let (mut mended, mut rest, mut in_string) = (String::with_capacity(text.len()), text, false);
-    while let Some(first) = rest.chars().next() {
-        let word = ["NaN", "Infinity", "-Infinity"].into_iter().find(|word| !in_string && rest.starts_with(word));
-        let escaped = rest.chars().nth(1).filter(|_| first == '\\').map_or(0, char::len_utf8);
-        let (token, after) = rest.split_at(word.map_or(first.len_utf8() + escaped, str::len));
-        mended.push_str(if word.is_some() { "null" } else { token });
-        (rest, in_string) = (after, in_string ^ (first == '"'));
-    }
-    mended.into()
+    String::from_utf8_lossy(&mend_non_finite(text.as_bytes(), |_| b"null".to_vec())).into_owned().into()
 }
 
 /// The items of an array, or the values that follow one another, as in JSON Lines. There, a broken line spoils only

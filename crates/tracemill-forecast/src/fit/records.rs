@@ -1,11 +1,11 @@
 //! Reads the successes of a run from `profile_export.jsonl`, which tracemill and the harness both write.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, Read};
 use std::path::{Path, PathBuf};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use tracemill_measure::open_text;
 
 use crate::Error;
 
@@ -77,8 +77,7 @@ pub(super) fn find(path: &Path) -> Result<PathBuf, Error> {
 /// In the order of their starts.
 pub(super) fn read(path: &Path) -> Result<Vec<Record>, Error> {
     let unreadable = |error: std::io::Error| Error(format!("cannot read {}: {error}", path.display()));
-    let file = std::fs::File::open(path).map_err(unreadable)?;
-    let mut reader = BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file));
+    let mut reader = open_text(path).map_err(unreadable)?;
     let (mut records, mut text) = (Vec::new(), Vec::new());
     for number in 1.. {
         text.clear();
@@ -88,7 +87,6 @@ pub(super) fn read(path: &Path) -> Result<Vec<Record>, Error> {
         let parsed = match serde_json::from_slice::<Line>(&text) {
             _ if length == 0 => break,
             _ if length == MAX_LINE_BYTES => Err(format!("the line is past the limit of {} MiB", length >> 20)),
-            _ if text.starts_with(&[0x1f, 0x8b]) => Err("the file is compressed".to_owned()),
             _ if text.trim_ascii().is_empty() => Ok(None),
             Ok(line) => line.record(),
             Err(error) if may_be_torn && !error.is_data() => Ok(None),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use tracemill_measure::PRODUCER;
+use tracemill_measure::{PRODUCER, cell_text};
 
 use super::stats::{self, Stats};
 use crate::entry::{Kind, Labels};
@@ -49,20 +49,21 @@ fn write_statistics(table: &mut Table, kind: Kind, rows: &[&Row]) -> io::Result<
     let stat_names = stats::names(kind);
     let header = ["Endpoint", "Type", "Metric", "Unit"].iter().chain(stat_names).chain(&label_names);
     let header = header.chain(&["Description"]).chain((kind == Kind::Histogram).then_some(&"buckets"));
-    table.write_record(header.map(|name| as_text(name)))?;
+    table.write_record(header.map(|name| cell_text(name)))?;
     for row in rows {
-        let mut cells = [endpoint(row.url), kind.name(), &row.name, row.unit.unwrap_or_default()].map(as_text).to_vec();
+        let mut cells =
+            [endpoint(row.url), kind.name(), &row.name, row.unit.unwrap_or_default()].map(cell_text).to_vec();
         cells.extend(stat_names.iter().enumerate().map(|(index, &name)| {
             let value = row.stats.values.get(index).filter(|value| value.is_finite());
             value.map(|value| format!("{value:.*}", if name == "count" { 0 } else { 4 })).unwrap_or_default()
         }));
         cells.extend(label_names.iter().map(|wanted| {
-            row.labels.iter().find(|(name, _)| name == wanted).map(|(_, value)| as_text(value)).unwrap_or_default()
+            row.labels.iter().find(|(name, _)| name == wanted).map(|(_, value)| cell_text(value)).unwrap_or_default()
         }));
-        cells.push(as_text(row.help));
+        cells.push(cell_text(row.help));
         if kind == Kind::Histogram {
             let buckets: Vec<_> = row.stats.buckets.iter().map(|(bound, count)| format!("{bound}={count}")).collect();
-            cells.push(as_text(&buckets.join(";")));
+            cells.push(cell_text(&buckets.join(";")));
         }
         table.write_record(cells)?;
     }
@@ -73,7 +74,7 @@ fn write_settings(table: &mut Table, rows: &[&Row]) -> io::Result<()> {
     table.write_record(["Endpoint", "Metric", "Key", "Value", "Description"])?;
     for row in rows {
         for (key, value) in row.labels {
-            table.write_record([endpoint(row.url), &row.name, key, value, row.help].map(as_text))?;
+            table.write_record([endpoint(row.url), &row.name, key, value, row.help].map(cell_text))?;
         }
     }
     Ok(())
@@ -82,10 +83,4 @@ fn write_settings(table: &mut Table, rows: &[&Row]) -> io::Result<()> {
 fn endpoint(url: &str) -> &str {
     let address = url.split_once("://").map_or(url, |(_, address)| address);
     address.strip_suffix("/metrics").unwrap_or(address)
-}
-
-/// A spreadsheet must not take the server's text for a formula.
-fn as_text(text: &str) -> String {
-    let is_formula = text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err();
-    if is_formula { format!("'{text}") } else { text.to_owned() }
 }

@@ -7,10 +7,9 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tracemill_measure::{Phase, RequestFigures, visit_journal};
+use tracemill_measure::{Phase, RequestFigures, open_text, visit_journal};
 
 use crate::error::unreadable;
-use crate::text;
 
 /// Where the files of an agentic run are.
 pub(crate) struct RunFiles<'a> {
@@ -70,7 +69,7 @@ impl Requests {
     }
 
     fn read_records(&mut self, files: &RunFiles) -> Result<(), String> {
-        let (mut input, mut line) = (text::open(files.records).map_err(unreadable)?, Vec::new());
+        let (mut input, mut line) = (open_text(files.records).map_err(unreadable)?, Vec::new());
         for number in 1_u64.. {
             line.clear();
             if input.read_until(b'\n', &mut line).map_err(unreadable)? == 0 {

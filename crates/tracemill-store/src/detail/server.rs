@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
-use tracemill_measure::{RunFile, RunInfo};
+use tracemill_measure::{RunFile, RunInfo, open_text};
 
 use super::over_time::OverTime;
 use super::requests::RunFiles;
@@ -128,7 +128,7 @@ struct Export {
 
 impl Export {
     fn read(path: &Path) -> Result<Self, String> {
-        serde_json::from_reader(text::open(path).map_err(unreadable)?).map_err(|error| error.to_string())
+        serde_json::from_reader(open_text(path).map_err(unreadable)?).map_err(|error| error.to_string())
     }
 
     fn phases(&self) -> impl Iterator<Item = &Gauges> {

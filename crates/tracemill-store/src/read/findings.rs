@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
+use tracemill_measure::open_text;
 
 use super::fields::Checked;
 use super::files::FoundFile;
@@ -184,5 +185,5 @@ fn is_bulk(name: &str) -> bool {
 fn is_records(path: &Path) -> bool {
     let starts_so = |text: &[u8]| text.trim_ascii_start().starts_with(br#"{"metadata""#);
     path.extension().is_some_and(|extension| extension == "jsonl")
-        && (path.ends_with(raw::RECORDS) || text::open(path).is_ok_and(|mut text| text.fill_buf().is_ok_and(starts_so)))
+        && (path.ends_with(raw::RECORDS) || open_text(path).is_ok_and(|mut text| text.fill_buf().is_ok_and(starts_so)))
 }

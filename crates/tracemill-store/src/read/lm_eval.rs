@@ -5,6 +5,7 @@ use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
+use tracemill_measure::open_text;
 use walkdir::WalkDir;
 
 use super::fields::{Checked, count, number};
@@ -111,7 +112,7 @@ fn samples_file(results: &Path, task: &str) -> Option<PathBuf> {
 /// lm-eval writes each question once for each filter. The strict one is kept, or else the first.
 fn samples(path: &Path) -> Checked<Vec<Sample>> {
     let mut samples = BTreeMap::new();
-    for line in text::open(path).map_err(unreadable)?.split(b'\n') {
+    for line in open_text(path).map_err(unreadable)?.split(b'\n') {
         let Ok(line) = serde_json::from_slice::<Value>(&line.map_err(unreadable)?) else { continue };
         let Some(doc_id) = count(&line["doc_id"]) else { continue };
         if line["filter"].as_str().is_some_and(|filter| filter.contains("strict")) || !samples.contains_key(&doc_id) {
