@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use jiff::civil::Date;
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -9,7 +10,7 @@ use crate::detail::Detail;
 use crate::model::deployment::Workload;
 use crate::model::eval::{Sample, Scores};
 use crate::model::point::Measurement;
-use crate::model::run::{Change, Job, JobCount, Labels, RunKind};
+use crate::model::run::{Change, Job, JobCount, JobState, Labels, RunKind};
 
 /// What the files do not say, or say wrongly.
 #[derive(Debug, Clone, Default)]
@@ -60,6 +61,7 @@ pub(crate) struct NewRun {
     pub(crate) name: Option<String>,
     pub(crate) date: Option<Date>,
     pub(crate) started_at: Option<Timestamp>,
+    pub(crate) ingested_at: Option<Timestamp>,
     pub(crate) unofficial: bool,
     pub(crate) append_only: bool,
     pub(crate) url: Option<String>,
@@ -74,6 +76,19 @@ pub(crate) struct NewRun {
 }
 
 impl NewRun {
+    /// For the rows that have a date and name no run.
+    pub(crate) fn id_of_day(date: Date) -> String {
+        format!("published-{date}")
+    }
+
+    /// Whether it has the results of all its jobs that succeeded, as a partial copy of a sweep's folder has not.
+    pub(crate) fn is_whole_sweep(&self) -> bool {
+        let measured: FxHashSet<_> = self.points.iter().filter_map(|point| point.job.as_ref()).collect();
+        let succeeded = self.jobs.iter().filter(|job| job.state == JobState::Succeeded);
+        let (evals, loads): (Vec<_>, Vec<_>) = succeeded.partition(|job| job.is_eval);
+        !self.jobs.is_empty() && evals.len() <= self.evals.len() && loads.iter().all(|job| measured.contains(&job.name))
+    }
+
     pub(crate) fn new(id: &str, kind: RunKind) -> Self {
         Self {
             id: id.to_owned(),
@@ -82,6 +97,7 @@ impl NewRun {
             name: None,
             date: None,
             started_at: None,
+            ingested_at: None,
             unofficial: false,
             append_only: kind == RunKind::Single,
             url: None,

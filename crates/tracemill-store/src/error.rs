@@ -25,6 +25,8 @@ pub enum Error {
     NoRun(String),
     #[error("the store has no point {0:?}; `tracemill results list --all` shows their ids")]
     NoPoint(String),
+    #[error("the store has no eval {0:?}; `tracemill results list --evals --all` shows their ids")]
+    NoEval(String),
     /// The message says what to do instead.
     #[error("{0}")]
     Refused(String),

@@ -2,7 +2,7 @@
 
 import { own, Refusal } from "../app/data.js";
 
-const NAME_FILTERS = /** @type {const} */ (["model", "hardware", "framework", "precision", "spec_method"]);
+const FILTERS = /** @type {const} */ (["model", "hardware", "framework", "precision", "spec_method", "disagg", "simulated"]);
 
 /** @param {string} what */
 export function absent(what) {
@@ -11,13 +11,11 @@ export function absent(what) {
 
 /**
  * @param {URLSearchParams} query
- * @returns {(result: Deployed) => boolean}
+ * @returns {(result: Deployed & { simulated: boolean }) => boolean}
  */
 export function deploymentFilter(query) {
-  const wanted = NAME_FILTERS.filter((name) => query.has(name)).map((name) => ({ name, any: query.getAll(name) }));
-  const disagg = query.get("disagg");
-  return (result) =>
-    wanted.every(({ name, any }) => any.includes(result[name])) && (disagg === null || disagg === `${result.disagg}`);
+  const wanted = FILTERS.filter((name) => query.has(name)).map((name) => ({ name, any: query.getAll(name) }));
+  return (result) => wanted.every(({ name, any }) => any.includes(`${result[name]}`));
 }
 
 /**

@@ -22,7 +22,7 @@ impl Fault {
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let status = match error {
-            Error::NoRun(_) | Error::NoPoint(_) => StatusCode::NOT_FOUND,
+            Error::NoRun(_) | Error::NoPoint(_) | Error::NoEval(_) => StatusCode::NOT_FOUND,
             Error::Refused(_) | Error::Input { .. } => StatusCode::BAD_REQUEST,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };

@@ -84,6 +84,7 @@ impl Params {
             precisions: self.many("precision")?,
             spec_methods: self.many("spec_method")?,
             disagg: self.optional("disagg")?,
+            simulated: self.optional("simulated")?,
             ..Filter::default()
         })
     }

@@ -6,9 +6,10 @@ use jiff::civil::Date;
 
 use super::load::{Loader, json, parsed, rows, run_key};
 use super::store::Store;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::eval::{Eval, Sample, Scores};
 use crate::model::point::Id;
+use crate::model::run::RunFacts;
 use crate::query::{Query, Scope};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,6 +34,9 @@ impl Store {
                 Scope::All | Scope::Purged => None,
             };
             let mut evals = stored(&mut loader, query.scope == Scope::Purged)?;
+            if !matches!(query.scope, Scope::All | Scope::Purged) {
+                keep_last_attempts(&mut evals);
+            }
             let filter = &query.filter;
             evals.retain(|(_, Eval { scores, .. })| {
                 filter.allows_deployment(&scores.deployment) && filter.simulated.is_none_or(|is| is == scores.simulated)
@@ -55,6 +59,9 @@ impl Store {
         let sql = "SELECT doc_id, prompt, target, response, answer, passed FROM eval_samples JOIN evals ON key = eval
             WHERE id = ?1 AND (NOT ?2 OR passed = 0) ORDER BY doc_id LIMIT ?3 OFFSET ?4";
         self.read(|db| {
+            if !db.prepare_cached("SELECT 1 FROM evals WHERE id = ?")?.exists([eval.0])? {
+                return Err(Error::NoEval(eval.to_string()));
+            }
             rows(db, sql, (eval.0, query.only_failed, query.limit, query.offset), |row| {
                 let (doc_id, prompt, target, response, answer, passed) = row.try_into()?;
                 Ok(Sample { doc_id, prompt, target, response, answer, passed })
@@ -63,8 +70,17 @@ impl Store {
     }
 }
 
+fn keep_last_attempts(evals: &mut Vec<(i64, Eval)>) {
+    let mut last = BTreeMap::<i64, u32>::new();
+    for (run, eval) in &*evals {
+        let attempt = last.entry(*run).or_default();
+        *attempt = eval.scores.attempt.max(*attempt);
+    }
+    evals.retain(|(run, eval)| eval.scores.attempt == last[run]);
+}
+
 /// Each with the key of its run.
-fn stored(loader: &mut Loader, purged: bool) -> Result<Vec<(i64, Eval)>> {
+pub(super) fn stored(loader: &mut Loader, purged: bool) -> Result<Vec<(i64, Eval)>> {
     let sql = "SELECT id, run, date, json, (SELECT count(*) FROM eval_samples WHERE eval = key) FROM evals";
     let mut evals = rows(loader.db, sql, [], |row| {
         let (key, scores): (i64, Scores) = (row.get(1)?, json(row, 3)?);
@@ -74,6 +90,7 @@ fn stored(loader: &mut Loader, purged: bool) -> Result<Vec<(i64, Eval)>> {
             run: run.id.clone(),
             official: run.official,
             date: parsed(row, 2)?.unwrap_or(run.date),
+            run_facts: RunFacts::from(&*run),
             score: score.map(|(score, _)| score),
             score_se: score.and_then(|(_, error)| error),
             passed: scores.passed(),
@@ -82,6 +99,6 @@ fn stored(loader: &mut Loader, purged: bool) -> Result<Vec<(i64, Eval)>> {
         };
         Ok((key, eval))
     })?;
-    evals.retain(|(run, eval)| loader.is_purged(*run, None, Some(eval.id)) == purged);
+    evals.retain(|(run, eval)| loader.is_purged(*run, Some(eval.scores.attempt), Some(eval.id)) == purged);
     Ok(evals)
 }

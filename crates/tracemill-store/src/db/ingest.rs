@@ -11,8 +11,9 @@ use serde::Serialize;
 
 use super::latest::{Hidden, Watch, end_of, of_curve};
 use super::load::{Loader, find_run};
-use super::purges::Withdrawn;
+use super::outdated;
 use super::store::Store;
+use super::withdrawn::Withdrawn;
 use super::write::{Writer, Written, to_json, update_run};
 use crate::batch::{Batch, IngestOptions, NewRun, Skipped};
 use crate::error::{Error, Result};
@@ -37,6 +38,12 @@ pub struct Ingested {
     pub hidden: Vec<Hidden>,
     pub skipped: Vec<Skipped>,
     pub notes: Vec<String>,
+}
+
+impl Ingested {
+    fn changed(&self) -> usize {
+        [self.points, self.evals].iter().map(|tally| tally.added + tally.updated).sum()
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -89,7 +96,7 @@ fn ingest(db: &Connection, batch: Batch) -> Result<Ingested> {
     let watch = Watch::new(&mut loader, keys_of(db, &touched)?)?;
     let withdrawn = runs.iter().any(|run| run.is_anonymous).then(|| Withdrawn::new(&mut loader)).transpose()?;
 
-    let (mut writer, mut written) = (Writer::new(db)?, Vec::new());
+    let (mut writer, mut written, mut resumed) = (Writer::new(db)?, Vec::new(), Vec::new());
     for (new, (stored_key, run)) in runs.into_iter().zip(headers) {
         let key = match stored_key {
             Some(key) => update_run(db, key, &run).map(|()| key)?,
@@ -97,7 +104,9 @@ fn ingest(db: &Connection, batch: Batch) -> Result<Ingested> {
         };
         let ids: Vec<Id> =
             new.points.iter().map(|point| point.measurement.id(&run.id, run.kind, point.attempt)).collect();
-        let kept = ids.iter().copied().collect();
+        let kept: FxHashSet<Id> =
+            ids.iter().copied().chain(new.evals.iter().map(|eval| eval.scores.id(&run.id))).collect();
+        let (is_resumed, changed_before) = (stored_key.is_some() && new.is_whole_sweep(), report.changed());
         for (point, id) in new.points.into_iter().zip(ids) {
             match (stored_key, &withdrawn) {
                 (Some(_), _) if point.takes_labels || point.job.is_some() => {
@@ -110,7 +119,21 @@ fn ingest(db: &Connection, batch: Batch) -> Result<Ingested> {
             report.points.count(writer.point(key, id, point)?);
         }
         for eval in &new.evals {
-            report.evals.count(writer.eval(key, eval.scores.id(&run.id), eval)?);
+            let id = eval.scores.id(&run.id);
+            if let (None, Some(withdrawn), true) = (stored_key, &withdrawn, new.is_anonymous) {
+                withdrawn.extend_to_eval(db, key, id, &eval.scores)?;
+            }
+            report.evals.count(writer.eval(key, id, eval)?);
+        }
+        if options.unofficial && run.official && report.changed() > changed_before {
+            return Err(Error::Refused(format!(
+                "these unofficial results would change the official run {}; give them an id of their own with --run",
+                run.id
+            )));
+        }
+        if is_resumed {
+            outdated::renew(db, key, &kept)?;
+            resumed.push((key, kept));
         }
         if !new.jobs.is_empty() {
             let sql = "INSERT INTO jobs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET json = ?2 WHERE json != ?2";
@@ -139,6 +162,7 @@ fn ingest(db: &Connection, batch: Batch) -> Result<Ingested> {
         report.superseded += usize::from(is_official && !is_purged && !latest.contains(&id));
     }
     report.hidden = watch.hidden(&mut loader)?;
+    resumed.iter().try_for_each(|(run, kept)| outdated::purge(db, *run, kept))?;
     Ok(report)
 }
 
@@ -166,12 +190,14 @@ fn stored_run(loader: &mut Loader, key: i64, new: &NewRun) -> Result<Run> {
 fn header(new: &NewRun, stored: Option<Run>, options: &IngestOptions, notes: &mut Vec<String>) -> Run {
     let is_official = !(options.unofficial || new.unofficial);
     let day_of = |time: Timestamp| Offset::UTC.to_datetime(time).date();
+    let needs_a_time = new.started_at.is_none() && new.kind != RunKind::Published && new.id.parse::<i64>().is_err();
     let mut run = stored.unwrap_or_else(|| Run {
         id: new.id.clone(),
         name: new.name.clone(),
         kind: new.kind,
         date: new.date.unwrap_or_else(|| day_of(new.started_at.unwrap_or_else(Timestamp::now))),
         started_at: new.started_at,
+        ingested_at: new.ingested_at.or_else(|| needs_a_time.then(Timestamp::now)),
         official: is_official,
         append_only: new.append_only,
         url: None,
@@ -189,6 +215,7 @@ fn header(new: &NewRun, stored: Option<Run>, options: &IngestOptions, notes: &mu
     }
     run.name = options.name.clone().or(run.name).or_else(|| new.name.clone());
     run.date = options.date.unwrap_or(run.date);
+    run.started_at = run.started_at.or(new.started_at);
     // Upstream's changelog, which says that a run is append-only, is an artifact of its own and can come later.
     let says_append_only = new.append_only && run.changelog.is_empty() && !new.changelog.is_empty();
     run.append_only = options.append_only.unwrap_or(run.append_only || says_append_only);
@@ -207,11 +234,8 @@ fn header(new: &NewRun, stored: Option<Run>, options: &IngestOptions, notes: &mu
 }
 
 fn insert_run(db: &Connection, run: &Run) -> Result<i64> {
-    // Runs of one day that have no start time follow the order of their ingests, or of upstream's rising ids.
-    let number = run.id.parse::<i64>().ok();
-    let in_order_of_ingest = (run.kind != RunKind::Published && number.is_none()).then(Timestamp::now);
-    let time_us = run.started_at.or(in_order_of_ingest).map_or(0, Timestamp::as_microsecond);
-    let row = (&run.id, run.official, run.date.to_string(), time_us, number.unwrap_or(0), to_json(run));
+    let (time_us, number) = (run.time_us().unwrap_or(0), run.number().unwrap_or(0));
+    let row = (&run.id, run.official, run.date.to_string(), time_us, number, to_json(run));
     Ok(db.prepare_cached("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, 0, ?)")?.insert(row)?)
 }
 

@@ -1,17 +1,13 @@
 //! Withdrawing results, and bringing them back. Nothing is deleted, so no later ingest can undo a purge.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::load::{Loader, SEGMENTS, find_run, parsed, rows, run_key};
+use super::load::{find_run, parsed, rows, run_key};
 use super::store::Store;
 use crate::error::{Error, Result};
-use crate::model::deployment::Deployment;
-use crate::model::point::{Id, Measurement, Point};
+use crate::model::point::Id;
 use crate::model::run::id_in_url;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -85,35 +81,6 @@ impl Store {
     }
 }
 
-/// The purged points of a store. Rows that name no run get a new one when they come again among other rows, and must
-/// not escape their purge that way.
-pub(super) struct Withdrawn(FxHashMap<(Arc<Deployment>, u32), Vec<(i64, Point)>>);
-
-impl Withdrawn {
-    pub(super) fn new(loader: &mut Loader) -> Result<Self> {
-        let sql = format!("{SEGMENTS} WHERE s.run IN (SELECT run FROM purges WHERE restored_at IS NULL)");
-        let mut points: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        for segment in loader.segments(&sql, [])? {
-            for point in loader.points(segment)?.into_iter().filter(|point| point.purged) {
-                points.entry((point.deployment.clone(), point.concurrency)).or_default().push((segment.run, point));
-            }
-        }
-        Ok(Self(points))
-    }
-
-    /// Makes each purge of the same measurement cover this new point too.
-    pub(super) fn extend_to(&self, db: &Connection, run: i64, id: Id, new: &Measurement) -> Result<()> {
-        let sql = "INSERT INTO purges SELECT NULL, ?1, NULL, ?2, reason, purged_at, NULL, key FROM purges
-            WHERE run = ?3 AND restored_at IS NULL AND coalesce(attempt, ?4) = ?4 AND coalesce(item, ?5) = ?5";
-        for (old_run, old) in self.0.get(&(new.deployment.clone(), new.concurrency)).into_iter().flatten() {
-            if old.workload == new.workload && old.metrics.disagreement(&new.metrics).is_none() {
-                db.prepare_cached(sql)?.execute((run, id.0, old_run, old.attempt, old.id.0))?;
-            }
-        }
-        Ok(())
-    }
-}
-
 fn select(db: &Connection, condition: &str, params: impl rusqlite::Params) -> Result<Vec<Purge>> {
     let sql = format!(
         "SELECT r.id, attempt, item, reason, purged_at, restored_at FROM purges p JOIN runs r ON r.key = p.run
@@ -142,10 +109,12 @@ fn target(db: &Connection, reference: &str, attempt: Option<u32>) -> Result<Targ
     }
     let run = run_key(db, reference)?;
     let attempt = attempt.or_else(|| id_in_url(reference)?.1);
+    let sql = "SELECT 1 FROM segments WHERE run = ?1 AND attempt = ?2
+        UNION SELECT 1 FROM evals WHERE run = ?1 AND coalesce(json ->> 'attempt', 1) = ?2";
     if let Some(attempt) = attempt
-        && !db.prepare("SELECT 1 FROM segments WHERE run = ? AND attempt = ?")?.exists((run, attempt))?
+        && !db.prepare(sql)?.exists((run, attempt))?
     {
-        return Err(Error::Refused(format!("run {reference} has no points of attempt {attempt}")));
+        return Err(Error::Refused(format!("run {reference} has no results of attempt {attempt}")));
     }
     Ok((run, attempt, None))
 }

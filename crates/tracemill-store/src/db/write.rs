@@ -163,8 +163,9 @@ impl<'a> Writer<'a> {
 
 /// Saves a run that is stored already.
 pub(super) fn update_run(db: &Connection, key: i64, run: &Run) -> Result<()> {
-    let sql = "UPDATE runs SET official = ?2, date = ?3, json = ?4 WHERE key = ?1 AND json != ?4";
-    db.prepare_cached(sql)?.execute((key, run.official, run.date.to_string(), to_json(run)))?;
+    let sql = "UPDATE runs SET official = ?2, date = ?3, json = ?4, time_us = coalesce(?5, time_us)
+        WHERE key = ?1 AND json != ?4";
+    db.prepare_cached(sql)?.execute((key, run.official, run.date.to_string(), to_json(run), run.time_us()))?;
     Ok(())
 }
 

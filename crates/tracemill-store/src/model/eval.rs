@@ -7,6 +7,7 @@ use super::deployment::{Deployment, Workload};
 use super::metrics::Metrics;
 use super::names;
 use super::point::Id;
+use super::run::RunFacts;
 
 /// The scores that must each reach the threshold. The first one present is an eval's headline score.
 const SCORES: [&str; 3] = ["em_strict", "em_flexible", "score"];
@@ -40,6 +41,13 @@ pub struct Scores {
     pub metrics: Metrics,
     /// The file name or the id that tells repeats of one eval apart.
     pub source: Option<String>,
+    /// Of its run.
+    #[serde(default = "first_attempt")]
+    pub attempt: u32,
+}
+
+fn first_attempt() -> u32 {
+    1
 }
 
 impl Scores {
@@ -54,7 +62,8 @@ impl Scores {
     }
 
     pub(crate) fn id(&self, run: &str) -> Id {
-        Id::of(&(run, &self.deployment, self.workload, self.concurrency, &self.task, &self.source))
+        let id = Id::of(&(run, &self.deployment, self.workload, self.concurrency, &self.task, &self.source));
+        if self.attempt == first_attempt() { id } else { Id::of(&(id, self.attempt)) }
     }
 }
 
@@ -64,6 +73,8 @@ pub struct Eval {
     pub run: String,
     pub official: bool,
     pub date: Date,
+    #[serde(flatten)]
+    pub run_facts: RunFacts,
     pub score: Option<f64>,
     pub score_se: Option<f64>,
     pub passed: bool,

@@ -12,7 +12,7 @@ use super::deployment::{Curve, Deployment, Workload};
 use super::metrics::{Metrics, RATES};
 use super::names;
 use super::quality::{LENGTHS_GUESSED, Quality};
-use super::run::{Labels, Run, RunKind};
+use super::run::{Labels, Run, RunFacts, RunKind};
 
 /// A digest of a point's run and natural key, so the same in every store. Written as 16 hex digits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -155,6 +155,8 @@ impl Serialize for Point {
             #[serde(flatten)]
             derived: serde_json::Value,
             #[serde(flatten)]
+            run_facts: RunFacts,
+            #[serde(flatten)]
             measurement: &'a Measurement,
         }
         let (benchmark_type, isl, osl) = match self.workload {
@@ -165,12 +167,8 @@ impl Serialize for Point {
             "id": self.id,
             "run": self.run.id,
             "attempt": self.attempt,
-            "run_kind": self.run.kind,
-            "run_url": self.run.url,
             "date": self.run.date,
-            "started_at": self.run.started_at,
             "official": self.run.official,
-            "append_only": self.run.append_only,
             "purged": self.purged,
             "has_detail": self.has_detail,
             "benchmark_type": benchmark_type,
@@ -178,6 +176,6 @@ impl Serialize for Point {
             "osl": osl,
             "layout": self.deployment.layout(),
         });
-        Flat { derived, measurement: &self.measurement }.serialize(serializer)
+        Flat { derived, run_facts: RunFacts::from(&*self.run), measurement: &self.measurement }.serialize(serializer)
     }
 }

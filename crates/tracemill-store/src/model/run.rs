@@ -13,6 +13,8 @@ pub struct Run {
     pub kind: RunKind,
     pub date: Date,
     pub started_at: Option<Timestamp>,
+    /// When it was first stored, if only that tells its place among the runs of its day.
+    pub ingested_at: Option<Timestamp>,
     /// Only official runs supply latest points.
     pub official: bool,
     /// Adds its points to each curve, rather than replacing the curve.
@@ -24,6 +26,36 @@ pub struct Run {
     pub changelog: Vec<Change>,
     #[serde(default)]
     pub labels: Labels,
+}
+
+impl Run {
+    /// Upstream's ids rise with time.
+    pub(crate) fn number(&self) -> Option<i64> {
+        self.id.parse().ok()
+    }
+
+    /// Orders the runs of a day. A numbered one goes by its number, since only some of its artifacts tell its start.
+    pub(crate) fn time_us(&self) -> Option<i64> {
+        self.started_at.or(self.ingested_at).filter(|_| self.number().is_none()).map(Timestamp::as_microsecond)
+    }
+}
+
+/// What a point or an eval says of its run, so that an export can be ingested again.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunFacts {
+    pub(crate) run_kind: Option<RunKind>,
+    pub(crate) run_url: Option<String>,
+    pub(crate) started_at: Option<Timestamp>,
+    pub(crate) ingested_at: Option<Timestamp>,
+    pub(crate) append_only: bool,
+}
+
+impl From<&Run> for RunFacts {
+    fn from(run: &Run) -> Self {
+        let Run { kind, started_at, ingested_at, append_only, .. } = *run;
+        Self { run_kind: Some(kind), run_url: run.url.clone(), started_at, ingested_at, append_only }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

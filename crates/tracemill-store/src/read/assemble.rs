@@ -32,7 +32,8 @@ struct Assembly<'a> {
 }
 
 pub(super) fn batch(findings: Findings, options: &IngestOptions) -> Result<Batch> {
-    let Findings { parts, mut raw_runs, manifests, job_counts, listings, skipped, .. } = findings;
+    let Findings { mut parts, mut raw_runs, manifests, job_counts, listings, skipped, .. } = findings;
+    options.run.iter().for_each(|given| name_the_only_day(&mut parts, given));
     let job_counts = by_day(job_counts);
     let batch = Batch { skipped, job_counts, listings, options: options.clone(), ..Batch::default() };
     let mut assembly = Assembly { batch, indices: FxHashMap::default(), manifests: &manifests };
@@ -72,7 +73,11 @@ pub(super) fn batch(findings: Findings, options: &IngestOptions) -> Result<Batch
     for run in &mut batch.runs {
         if let Some((_, attempt)) = attempt.filter(|(id, _)| *id == run.id && run.kind == RunKind::Artifacts) {
             run.points.iter_mut().for_each(|point| point.attempt = attempt);
+            run.evals.iter_mut().for_each(|eval| eval.scores.attempt = attempt);
         }
+        // Runs of `profile` and `bench` add to a curve under a given id too.
+        let is_of_single_runs = !run.points.is_empty() && run.points.iter().all(|point| point.takes_labels);
+        run.append_only |= is_of_single_runs && run.kind == RunKind::Artifacts;
         merge_repeats(run, &mut batch.skipped);
         check_one_dataset(run)?;
         if run.id.is_empty() {
@@ -93,6 +98,21 @@ pub(super) fn batch(findings: Findings, options: &IngestOptions) -> Result<Batch
     }
     batch.runs = distinct;
     Ok(Batch { repeats: rows_read - rows(&batch), ..batch })
+}
+
+/// Rows with a date and no run take the given id, unless they are of several days.
+fn name_the_only_day(parts: &mut [Found], given: &str) {
+    let runs = parts.iter_mut().filter_map(|found| found.run.as_deref_mut());
+    let days: Vec<_> = runs.filter(|run| run.date.is_some_and(|date| run.id == NewRun::id_of_day(date))).collect();
+    if days.iter().all(|run| run.date == days[0].date) {
+        days.into_iter().for_each(|run| *run = NewRun { date: run.date, ..given_run(given) });
+    }
+}
+
+/// From an id, or the URL of a run or of one of its attempts.
+fn given_run(given: &str) -> NewRun {
+    let (id, url) = id_in_url(given).map_or((given, None), |(id, _)| (id, given.split("/attempts/").next()));
+    NewRun { url: url.map(str::to_owned), ..NewRun::new(id, RunKind::Artifacts) }
 }
 
 /// Of several runs with the same figures, the one whose path is most like the row's.
@@ -162,13 +182,8 @@ impl<'a> Assembly<'a> {
             return self.run(Key::Id(manifest.id.clone()), || of_manifest(manifest));
         }
         let name = home.file_name().map(|name| name.to_string_lossy().into_owned());
-        match self.batch.options.run.clone() {
-            Some(given) => {
-                let (id, url) =
-                    id_in_url(&given).map_or((&*given, None), |(id, _)| (id, given.split("/attempts/").next()));
-                let url = url.map(str::to_owned);
-                self.run(Key::Id(id.to_owned()), || NewRun { url, ..NewRun::new(id, RunKind::Artifacts) })
-            }
+        match self.batch.options.run.as_deref().map(given_run) {
+            Some(given) => self.run(Key::Id(given.id.clone()), || given),
             None => self.run(Key::Home(home.to_owned()), || NewRun { name, ..NewRun::new("", RunKind::Artifacts) }),
         }
     }

@@ -55,7 +55,9 @@ pub fn read(paths: &[PathBuf], options: &IngestOptions) -> Result<Batch> {
     }
     let given = options.run.as_deref().map(|run| id_in_url(run).map_or(run, |(id, _)| id));
     if given.is_some_and(|id| batch.runs.iter().all(|run| run.id != id)) {
-        batch.notes.push("the run's id was not used: it is for results that name no run and no date".to_owned());
+        batch
+            .notes
+            .push("the run's id was not used: it is for results that name no run, and at most one date".to_owned());
     }
     let takes_labels = batch.runs.iter().flat_map(|run| &run.points).any(|point| point.takes_labels);
     if options.labels != Labels::default() && !takes_labels {

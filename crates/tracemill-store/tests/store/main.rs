@@ -6,5 +6,6 @@ mod file;
 mod frontiers;
 mod ingest;
 mod published;
+mod revisions;
 mod runs;
 mod support;

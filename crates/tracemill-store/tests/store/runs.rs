@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde_json::json;
 use tracemill_store::{Detail, IngestOptions, Labels, Scope, Topology, Workload};
 
-use crate::support::{Rig, assert_near, shared};
+use crate::support::{Rig, assert_near, row, rows, shared, with};
 
 const START_NS: u64 = 1_772_323_200_000_000_000;
 
@@ -81,6 +81,32 @@ fn new_labels_move_the_points_of_a_named_run_with_their_purges() {
     }
     let deployment = rig.points(Scope::Latest).remove(0).measurement.deployment;
     assert_eq!((deployment.hardware.as_str(), deployment.gpus), ("h200", Some(8)));
+}
+
+#[test]
+fn single_runs_with_ids_still_add_up_and_numbered_ones_go_by_their_number() {
+    let (mut rig, named) = (Rig::new(), |id: &str| IngestOptions { run: Some(id.into()), ..IngestOptions::default() });
+    write_run(&rig, "two", 2, 10);
+    write_run(&rig, "four", 4, 10);
+    rig.ingest_path("two", &named("100"));
+    rig.ingest_path("four", &named("101"));
+    assert_eq!(rig.shown(Scope::Latest), "100:2 101:4");
+    rig.add("200", 1, &rows(&[1]));
+    assert_eq!(rig.store.runs().unwrap()[0].run.id, "200");
+}
+
+#[test]
+fn a_purged_run_stays_so_once_it_has_an_aggregate_row() {
+    let mut rig = Rig::new();
+    write_run(&rig, "two", 2, 10);
+    rig.ingest_path("two", &IngestOptions::default());
+    rig.store.purge(&["two".to_owned()], None, "a noisy neighbour").unwrap();
+    let ttft = rig.points(Scope::Purged)[0].metrics.get("median_ttft");
+    rig.write(
+        "rows.json",
+        json!([2, 4].map(|level| with(row(level, 1.0, 1.0), json!({"median_ttft": ttft})))).to_string(),
+    );
+    assert_eq!(rig.ingest_path("rows.json", &IngestOptions::default()).still_purged, 1);
 }
 
 fn detail_of(lanes: u64, seconds: u64) -> Detail {

@@ -1,18 +1,15 @@
 //! What a finished sweep leaves: the collected rows, the store's run and the summary.
 
-use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
-use tracemill_store::{Id, IngestOptions, Ingested, Query, Scope, Store};
+use tracemill_store::{IngestOptions, Ingested, Query, Scope, Store};
 
 use super::summary::{self, Row};
 use crate::ledger::{Entry, Ledger, State};
 use crate::{Error, files};
-
-const OUTDATED: &str = "its sweep was resumed, and no longer has this result";
 
 pub struct Results {
     folder: PathBuf,
@@ -53,27 +50,14 @@ impl Results {
         let approve = |ingested: &Ingested| ingested.hidden.is_empty() || self.ledger.missing().next().is_none();
         let ingested = store.ingest_if(tracemill_store::read(folder, &options)?, approve)?;
         let is_stored = approve(&ingested);
-        if was_stored {
-            self.purge_outdated(store, &self.ids(&Store::of_files(folder, &options)?.0)?, is_stored)?;
+        if was_stored && !is_stored {
+            let (own, query) =
+                (Store::of_files(folder, &options)?.0, Query::from(Scope::Runs(vec![self.ledger.id.clone()])));
+            let (points, evals) = (own.points(&query)?, own.evals(&query)?);
+            let present = points.iter().map(|point| point.id).chain(evals.iter().map(|eval| eval.id));
+            store.purge_outdated(&self.ledger.id, present)?;
         }
         Ok((ingested, is_stored))
-    }
-
-    /// Of the run's points and evals that are not purged.
-    fn ids(&self, store: &Store) -> Result<HashSet<Id>, Error> {
-        let query = Query::from(Scope::Runs(vec![self.ledger.id.clone()]));
-        let (points, evals) = (store.points(&query)?, store.evals(&query)?);
-        Ok(points.iter().map(|point| point.id).chain(evals.iter().map(|eval| eval.id)).collect())
-    }
-
-    /// An ingest removes nothing, so the earlier figures of a point that has changed and then failed would stay.
-    fn purge_outdated(&self, store: &mut Store, present: &HashSet<Id>, is_stored: bool) -> Result<(), Error> {
-        let outdated: Vec<String> = self.ids(store)?.difference(present).map(Id::to_string).collect();
-        store.purge(&outdated, None, OUTDATED)?;
-        let own = store.purges()?.into_iter().filter(|purge| purge.reason == OUTDATED && purge.restored_at.is_none());
-        let renewed = own.filter_map(|purge| purge.item).filter(|id| is_stored && present.contains(id));
-        store.restore(&renewed.map(|id| id.to_string()).collect::<Vec<_>>(), None)?;
-        Ok(())
     }
 
     /// Writes the summary, with the figures that a store has of the sweep.

@@ -21,8 +21,12 @@ pub(super) fn point(row: Fields) -> Checked<Item> {
 
 /// An aggregate row names no run, unless someone has added the API's `date` to it.
 pub(super) fn in_its_run(mut point: NewPoint, row: Fields) -> Checked<Item> {
-    point.attempt = row.text("run_url")?.and_then(|url| id_in_url(&url)?.1).unwrap_or(1);
+    point.attempt = attempt(row)?;
     Ok(Item::OfRun(Part::Point(Box::new(point)), run(row)?))
+}
+
+pub(super) fn attempt(row: Fields) -> Checked<u32> {
+    Ok(row.text("run_url")?.and_then(|url| id_in_url(&url)?.1).unwrap_or(1))
 }
 
 pub(super) fn metrics(row: Fields) -> Checked<Metrics> {
@@ -38,7 +42,7 @@ pub(super) fn run(row: Fields) -> Checked<Option<Box<NewRun>>> {
     let (id, url) = match url.as_deref().map(|url| (url, id_in_url(url))) {
         Some((url, Some((id, _)))) => (id.to_owned(), url.split("/attempts/").next()),
         Some((url, None)) => (url.to_owned(), Some(url)),
-        None => (format!("published-{date}"), None),
+        None => (NewRun::id_of_day(date), None),
     };
     let url = url.map(str::to_owned);
     Ok(Some(Box::new(NewRun { date: Some(date), url, ..NewRun::new(&id, RunKind::Published) })))

@@ -30,6 +30,7 @@ pub(super) fn eval(row: Fields) -> Checked<NewEval> {
         simulated: row.flag("simulated")?.unwrap_or(false),
         threshold: row.number("threshold")?.unwrap_or_else(|| eval_threshold(&task, &deployment.model)),
         source: file_name.map(str::to_owned).or(row.text("id")?),
+        attempt: api::attempt(row)?,
         deployment,
         task,
         metrics,

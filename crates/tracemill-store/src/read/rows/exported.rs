@@ -1,6 +1,5 @@
 //! The objects of `results export`, so that results can move from one store to another.
 
-use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -9,20 +8,15 @@ use super::item::{Item, Part};
 use crate::batch::{NewEval, NewPoint, NewRun};
 use crate::model::eval::Scores;
 use crate::model::point::Measurement;
-use crate::model::run::RunKind;
+use crate::model::run::{RunFacts, RunKind};
 use crate::read::fields::{Checked, count};
 
 #[derive(Deserialize)]
 struct Header {
     run: String,
     attempt: Option<u32>,
-    run_kind: Option<RunKind>,
-    run_url: Option<String>,
     date: Date,
-    started_at: Option<Timestamp>,
     official: bool,
-    #[serde(default)]
-    append_only: bool,
     #[serde(default)]
     purged: bool,
 }
@@ -41,13 +35,16 @@ pub(super) fn item(row: &Map<String, Value>) -> Checked<Item> {
         let point = NewPoint::new(Measurement::deserialize(&row).map_err(fault)?, Map::new());
         Part::Point(Box::new(NewPoint { attempt: header.attempt.unwrap_or(1), ..point }))
     };
+    let RunFacts { run_kind, run_url, started_at, ingested_at, append_only } =
+        RunFacts::deserialize(&row).map_err(fault)?;
     let run = NewRun {
         date: Some(header.date),
-        started_at: header.started_at,
+        started_at,
+        ingested_at,
         unofficial: !header.official,
-        append_only: header.append_only,
-        url: header.run_url,
-        ..NewRun::new(&header.run, header.run_kind.unwrap_or(RunKind::Artifacts))
+        append_only,
+        url: run_url,
+        ..NewRun::new(&header.run, run_kind.unwrap_or(RunKind::Artifacts))
     };
     Ok(Item::OfRun(part, Some(Box::new(run))))
 }

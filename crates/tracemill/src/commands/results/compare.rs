@@ -112,6 +112,12 @@ fn points(db: &Path, side: &str, filter: &Filter) -> anyhow::Result<Vec<Point>> 
     }
     let mut store = Store::in_memory()?;
     let ingested = store.ingest(ingest::read(&[PathBuf::from(side)], &IngestOptions::default())?)?;
+    if ingested.superseded > 0 {
+        terminal::warn(&format!(
+            "{} in {side} cannot be compared, since a newer run there has the same curve; compare each run on its own",
+            counted(ingested.superseded, "point")
+        ));
+    }
     let overlay = ingested.runs.into_iter().filter(|run| !run.official).map(|run| run.id).collect();
     Ok(store.points(&Query { overlay, ..query(Scope::Latest) })?)
 }

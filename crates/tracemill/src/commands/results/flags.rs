@@ -66,6 +66,9 @@ pub(super) struct FilterFlags {
     /// Concurrencies
     #[arg(long, alias = "conc", value_delimiter = ',')]
     concurrency: Vec<u32>,
+    /// Only simulated results, or only measured ones
+    #[arg(long, value_name = "true|false", hide_possible_values = true)]
+    simulated: Option<bool>,
     /// Leave out points that are invalid or client-bound
     #[arg(long)]
     only_sound: bool,
@@ -81,6 +84,7 @@ impl From<FilterFlags> for Filter {
             precisions: flags.precision,
             spec_methods: flags.spec_method,
             concurrencies: flags.concurrency,
+            simulated: flags.simulated,
             only_sound: flags.only_sound,
             ..Self::default()
         }

@@ -113,6 +113,7 @@ fn a_bad_query_gets_its_cause_as_json() {
         ("point".to_owned(), 400, "`id` is missing"),
         ("point?id=12".to_owned(), 400, "16 hex digits"),
         ("point?id=0123456789abcdef".to_owned(), 404, "no point"),
+        ("samples?eval=0123456789abcdef".to_owned(), 404, "no eval"),
         ("samples?eval=0123456789abcdef&limit=201".to_owned(), 400, "200 at most"),
         ("run?id=march".to_owned(), 404, "no run"),
         ("reliability?days=0".to_owned(), 400, "`days` cannot be"),

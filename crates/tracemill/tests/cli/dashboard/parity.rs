@@ -133,6 +133,7 @@ fn a_report_answers_random_queries_on_random_results_as_the_server_does() {
         "overview points?offset=3 points?run=run5 evals?model=owl runs run?id=february reliability?days=7 reliability";
     let mut requests: Vec<String> = lists.split(' ').map(str::to_owned).collect();
     requests.push(format!("point?id={}", first_id("points")));
+    requests.extend(["evals?simulated=false", "evals?simulated=true"].map(str::to_owned));
     requests.push(format!("samples?eval={}&only_failed=true", first_id("evals")));
     requests.extend((0..400).map(|_| random_request(&mut rng)));
     let answers = Value::from(assert_same_answers(&site, &served, &requests));

@@ -1,0 +1,100 @@
+//! Results that come again, in another order or another package, keep their standing.
+
+use serde_json::{Value, json};
+use tracemill_store::{Filter, IngestOptions, Job, JobState, Manifest, Query, Scope, read};
+
+use crate::support::{Rig, row, rows, with};
+
+fn eval(level: u32, score: f64) -> Value {
+    with(row(level, 1.0, 1.0), json!({"task": "gsm8k", "em_strict": score}))
+}
+
+fn scores(rig: &Rig, scope: Scope) -> Vec<f64> {
+    rig.store.evals(&scope.into()).expect("evals").iter().filter_map(|eval| eval.score).collect()
+}
+
+#[test]
+fn unofficial_rows_never_change_an_official_run_of_their_date() {
+    let mut rig = Rig::new();
+    for (name, throughput) in [("base.json", 100.0), ("new.json", 50.0)] {
+        rig.write(name, with(row(1, throughput, 9.0), json!({"date": "2026-03-01"})).to_string());
+    }
+    rig.ingest_path("base.json", &IngestOptions::default());
+    let unofficial = IngestOptions { unofficial: true, ..IngestOptions::default() };
+    let refusal = rig.store.ingest(read(&[rig.dir.path().join("new.json")], &unofficial).unwrap()).unwrap_err();
+    assert!(refusal.to_string().contains("--run"), "{refusal}");
+    assert_eq!(rig.ingest_path("base.json", &unofficial).points.unchanged, 1);
+    rig.ingest_path("new.json", &IngestOptions { run: Some("new".into()), ..unofficial });
+    assert_eq!(rig.shown(Scope::All), "new:1 published-2026-03-01:1");
+    assert_eq!(rig.points(Scope::Latest)[0].metrics.get("tput_per_gpu"), Some(100.0));
+}
+
+#[test]
+fn an_export_keeps_the_order_of_a_days_runs_and_what_they_inherit() {
+    let (mut rig, mut copy) = (Rig::new(), Rig::new());
+    rig.add("z", 1, &rows(&[1, 2]));
+    rig.add("y", 1, &rows(&[2]));
+    let append = IngestOptions { append_only: Some(true), ..IngestOptions::default() };
+    rig.ingest_run("x", 1, &[row(4, 1.0, 1.0), eval(4, 0.9)], append);
+    copy.write("evals.json", json!(rig.store.evals(&Scope::All.into()).unwrap()).to_string());
+    copy.write("points.json", json!(rig.points(Scope::All)).to_string());
+    copy.ingest_path("evals.json", &IngestOptions::default());
+    copy.ingest_path("points.json", &IngestOptions::default());
+    assert_eq!([rig.shown(Scope::Latest), copy.shown(Scope::Latest)], ["x:4 y:2"; 2]);
+}
+
+#[test]
+fn only_the_evals_of_the_last_attempt_that_is_not_purged_count() {
+    let (mut rig, attempt) = (Rig::new(), |number| format!("https://example.com/actions/runs/7/attempts/{number}"));
+    rig.add(&attempt(2), 1, &[eval(1, 0.95)]);
+    rig.add(&attempt(1), 1, &[eval(1, 0.5)]);
+    assert_eq!((scores(&rig, Scope::Latest), scores(&rig, Scope::All).len()), (vec![0.95], 2));
+    rig.store.purge(&[attempt(2)], None, "a wrong template").unwrap();
+    assert_eq!((scores(&rig, Scope::Latest), scores(&rig, Scope::Purged)), (vec![0.5], vec![0.95]));
+}
+
+#[test]
+fn a_purged_eval_stays_so_among_other_rows() {
+    let mut rig = Rig::new();
+    rig.write("a.json", json!([eval(1, 0.5), eval(2, 0.9)]).to_string());
+    let run = rig.ingest_path("a.json", &IngestOptions::default()).runs.remove(0).id;
+    rig.store.purge(std::slice::from_ref(&run), None, "a wrong template").unwrap();
+    rig.write("a.json", json!([eval(1, 0.5), eval(2, 0.9), eval(4, 0.95)]).to_string());
+    rig.ingest_path("a.json", &IngestOptions::default());
+    assert_eq!(scores(&rig, Scope::Latest), [0.95]);
+    rig.store.restore(&[run], None).unwrap();
+    assert_eq!(scores(&rig, Scope::Purged), [0.0; 0]);
+}
+
+#[test]
+fn what_a_resumed_sweep_has_lost_leaves_the_store_but_not_what_a_copy_lacks() {
+    let mut rig = Rig::new();
+    let mut ingest = |folder: &str, levels: &[u32], second: JobState| {
+        let job = |(level, state): (u32, _)| Job {
+            name: format!("c{level}"),
+            state,
+            paths: vec![format!("bmk_{level}")],
+            ..Job::default()
+        };
+        for level in levels {
+            rig.write(&format!("{folder}/bmk_{level}/agg.json"), rows(&[*level])[0].to_string());
+        }
+        let jobs = [(1, JobState::Succeeded), (2, second)].map(job).to_vec();
+        Manifest { id: "s".into(), jobs, ..Manifest::default() }.write(&rig.dir.path().join(folder)).unwrap();
+        rig.ingest_path(folder, &IngestOptions::default());
+        rig.shown(Scope::Latest)
+    };
+    assert_eq!(ingest("whole", &[1, 2], JobState::Succeeded), "s:1 s:2");
+    assert_eq!(ingest("part", &[1], JobState::Succeeded), "s:1 s:2");
+    assert_eq!(ingest("whole", &[1], JobState::Failed), "s:1");
+    assert_eq!(ingest("whole", &[1, 2], JobState::Succeeded), "s:1 s:2");
+}
+
+#[test]
+fn simulated_points_can_be_left_out() {
+    let mut rig = Rig::new();
+    rig.add("r", 1, &[row(1, 1.0, 1.0), with(row(2, 1.0, 1.0), json!({"tracemill": {"simulated": true}}))]);
+    let only = |simulated| Query { filter: Filter { simulated, ..Filter::default() }, ..Query::default() };
+    let levels = [false, true].map(|is| rig.store.points(&only(Some(is))).unwrap().remove(0).concurrency);
+    assert_eq!(levels, [1, 2]);
+}
