@@ -121,6 +121,11 @@ impl Attempt {
         drop(files::entries(&self.folder));
     }
 
+    /// Whether the worker has begun to measure a point, and has not failed at it.
+    pub(crate) fn is_under_way(&self, point: &Point) -> bool {
+        self.files_of(point).exists() && matches!(self.outcome(point), None | Some(Outcome::Succeeded(_)))
+    }
+
     pub(crate) fn has_every_outcome(&self) -> bool {
         self.refresh();
         self.job.points.iter().all(|point| self.outcome(point).is_some())

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 pub use tracemill_store::JobState as State;
 
-use crate::failure::Cause;
+use crate::failure::{Cause, Failure};
 use crate::{Error, files};
 
 const VERSION: u32 = 1;
@@ -51,6 +51,11 @@ impl Entry {
     pub(crate) fn set(&mut self, state: State, reason: Option<String>) {
         (self.state, self.reason) = (state, reason);
         (self.cause, self.log, self.excerpt) = (None, None, Vec::new());
+    }
+
+    pub(crate) fn explain(&mut self, failure: &Failure) {
+        (self.cause, self.excerpt) = (Some(failure.cause), failure.excerpt.clone());
+        self.log = failure.log.as_ref().map(|log| log.display().to_string());
     }
 }
 

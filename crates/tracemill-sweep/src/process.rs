@@ -1,9 +1,10 @@
 //! Child processes that cannot outlive their parent, however that ends.
 
+use std::ffi::OsString;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -18,18 +19,46 @@ const GRACE_OF_THE_REST: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(20);
 const END_GROUP: &str = r#"read -r _
 kill -s TERM -- "-$1"
-for _ in 1 2 3 4 5 6 7 8 9 10; do kill -s 0 -- "-$1" || exit; sleep 0.5; done
-kill -s KILL -- "-$1""#;
+for _ in 1 2 3 4 5 6 7 8 9 10; do kill -s 0 -- "-$1" || break; sleep 0.5; done
+kill -s 0 -- "-$1" && kill -s KILL -- "-$1"
+[ -s "$3" ] && "$2" kill "$(cat "$3")" >/dev/null"#;
+/// Makes Docker or Podman write the id of the container that it starts.
+pub(crate) const CONTAINER_ID_FLAG: &str = "--cidfile=";
+
+/// A container is a child of its runtime's daemon, and outlives a command that is killed.
+struct Container {
+    runtime: OsString,
+    id_file: PathBuf,
+}
+
+impl Container {
+    fn of(command: &Command) -> Option<Self> {
+        let id_file = command.get_args().nth(1)?.to_str()?.strip_prefix(CONTAINER_ID_FLAG)?.into();
+        Some(Self { runtime: command.get_program().to_owned(), id_file })
+    }
+}
+
+impl Drop for Container {
+    fn drop(&mut self) {
+        if let Ok(id) = std::fs::read_to_string(&self.id_file) {
+            let mut command = Command::new(&self.runtime);
+            command.args(["kill", id.trim()]);
+            // It fails for one that has ended, as most have.
+            answer(command, GRACE);
+        }
+    }
+}
 
 /// Ends a process group if this process dies without dropping it.
 struct Guard(Child);
 
 impl Guard {
-    fn new(group: u32) -> io::Result<Self> {
+    fn new(group: u32, container: Option<&Container>) -> io::Result<Self> {
         // A local worker's stdin is the lock of its try, which must stay taken until the clean-up is over.
         let lock = io::stdin().as_fd().try_clone_to_owned().map_or_else(|_| Stdio::null(), Stdio::from);
         let mut command = Command::new("/bin/sh");
         command.arg("-c").arg(END_GROUP).args(["sh", &group.to_string()]);
+        command.args(container.iter().flat_map(|container| [&*container.runtime, container.id_file.as_os_str()]));
         command.stdin(Stdio::piped()).stdout(lock).stderr(Stdio::null()).process_group(0).spawn().map(Self)
     }
 }
@@ -44,6 +73,7 @@ impl Drop for Guard {
 /// Leads a process group, which ends when this is dropped.
 pub(crate) struct Process {
     child: Child,
+    container: Option<Container>,
     guard: Option<Guard>,
 }
 
@@ -57,8 +87,9 @@ impl Process {
     }
 
     pub(crate) fn spawn(mut command: Command) -> io::Result<Self> {
-        let mut process = Self { child: command.stdin(Stdio::null()).process_group(0).spawn()?, guard: None };
-        process.guard = Some(Guard::new(process.child.id())?);
+        let child = command.stdin(Stdio::null()).process_group(0).spawn()?;
+        let mut process = Self { child, container: Container::of(&command), guard: None };
+        process.guard = Some(Guard::new(process.child.id(), process.container.as_ref())?);
         Ok(process)
     }
 

@@ -1,7 +1,6 @@
 //! The words of a command. No shell ever reads them, so a value from a config stays one argument.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -104,15 +103,20 @@ pub(crate) fn own_words(text: &str) -> impl Iterator<Item = Word> + use<> {
 
 /// Replaces each `{name}` by the variable `NAME`. `{{name}}` stands for `{name}`, and other braces for themselves.
 pub(crate) fn render(templates: &[String], variables: &Variables) -> Result<Vec<Word>, String> {
-    let is_shell =
-        |word: &String| Path::new(word).file_name().is_some_and(|name| SHELLS.iter().any(|shell| name == *shell));
-    let takes_text = |word: &String| word.starts_with('-') && !word.starts_with("--") && word.contains('c');
-    let render_at = |(index, template): (usize, &String)| {
-        let is_shell_text =
-            templates[..index].split_last().is_some_and(|(last, rest)| takes_text(last) && rest.iter().any(is_shell));
-        render_one(template, variables, is_shell_text)
-    };
+    let render_at =
+        |(index, template): (usize, &String)| render_one(template, variables, awaits_shell_text(&templates[..index]));
     templates.iter().enumerate().map(render_at).collect()
+}
+
+/// Whether a shell would run the word that follows these: the first that is no option, after one with a `c`.
+fn awaits_shell_text(words: &[String]) -> bool {
+    let is_shell = |word: &String| SHELLS.iter().any(|shell| word.rsplit(['/', '=']).next() == Some(shell));
+    let has_letter = |word: &str, letters: &[char]| {
+        word.starts_with(['-', '+']) && !word.starts_with("--") && word.contains(letters)
+    };
+    let after_shell = words.iter().position(is_shell).map_or(&[][..], |shell| &words[shell + 1..]);
+    let Some(flag) = after_shell.iter().rposition(|word| has_letter(word, &['c'])) else { return false };
+    after_shell[flag..].windows(2).all(|pair| pair[1].starts_with(['-', '+']) || has_letter(&pair[0], &['o', 'O']))
 }
 
 pub(crate) fn render_one(template: &str, variables: &Variables, is_shell_text: bool) -> Result<Word, String> {
@@ -172,6 +176,9 @@ mod tests {
     fn slips_are_refused() {
         assert!(rendered(&["{modle}"]).unwrap_err().contains("there are: model, port"));
         assert!(rendered(&["docker", "/bin/bash", "-lc", "serve {model}"]).unwrap_err().contains("\"$MODEL\""));
+        for start in ["docker run --entrypoint=bash image -c", "bash -c --", "bash -ceuo pipefail", "sh -c -e"] {
+            assert!(rendered(&Vec::from_iter(start.split(' ').chain(["serve {model}"]))).is_err(), "{start}");
+        }
         assert!(rendered(&["server", "-c", "{port}"]).is_ok());
         assert!(rendered(&["sh", "-c", "exec \"$@\"", "sh", "{model}"]).is_ok());
     }

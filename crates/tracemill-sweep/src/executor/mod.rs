@@ -22,6 +22,11 @@ pub(crate) trait Executor {
 
     /// Cheap enough to call many times a second.
     fn poll(&mut self, attempt: &Attempt) -> io::Result<Status>;
+
+    /// Whether the job counts as active only until a few more polls have confirmed that it is gone.
+    fn is_in_doubt(&self) -> bool {
+        false
+    }
 }
 
 /// For one try, which may have been submitted by another process. `program` is tracemill.

@@ -124,6 +124,10 @@ impl Executor for Slurm {
             status => Ok(status),
         }
     }
+
+    fn is_in_doubt(&self) -> bool {
+        self.completed_at.is_none() && self.watch.as_ref().is_some_and(|watch| watch.unknown_answers > 0)
+    }
 }
 
 /// Follows one job, without asking the controller often.
@@ -168,14 +172,16 @@ impl Watch {
             Ok(Some(state)) if state == "COMPLETED" => return Status::Ended(None),
             Ok(Some(state)) => match ENDINGS.iter().find(|(name, ..)| state.starts_with(name)) {
                 Some((name, cause, what)) => return ended(*cause, &format!("{what} ({name})")),
-                None => self.note = format!("Slurm job {id} is {state}"),
+                None => (self.note, self.unknown_answers) = (format!("Slurm job {id} is {state}"), 0),
             },
             Ok(None) if self.unknown_answers == UNKNOWN_ANSWERS_MAX => {
                 return ended(Cause::JobDied, "has ended, and Slurm no longer knows how");
             }
             Ok(None) => self.unknown_answers += 1,
             // A controller that is down says nothing of the job, which may well be running.
-            Err(error) => self.note = format!("Slurm job {id} cannot be asked for: {error}"),
+            Err(error) => {
+                (self.note, self.unknown_answers) = (format!("Slurm job {id} cannot be asked for: {error}"), 0)
+            }
         }
         Status::Active(self.note.clone())
     }

@@ -96,6 +96,12 @@ impl Policy<'_> {
         if length.is_some() && engine.is_none() {
             return Err("SYNTHETIC_ACCEPTANCE is set, but its server's arguments name no draft length".to_owned());
         }
+        let is_written_in = |name: &&str| texts.iter().any(|text| text.contains(&format!("{name}=")));
+        if let Some(name) = Engine::forcing_variables().find(is_written_in).filter(|_| self.is_eval) {
+            return Err(format!(
+                "its command sets {name}, which would spoil an eval; move that to the launcher's `env`"
+            ));
+        }
         Engine::forcing_variables().for_each(|name| _ = variables.remove(name));
         let forced = engine.into_iter().flat_map(|engine| engine.variables(length));
         variables.extend(forced.filter_map(|(name, value)| Some((name.to_owned(), Word::of(value?)))));

@@ -1,7 +1,7 @@
 //! The jobs for the points of a catalog.
 
 use serde_json::Value;
-use tracemill_catalog::{Catalog, EvalConcurrency, Golden, Point, Recipe};
+use tracemill_catalog::{Catalog, Engine, EvalConcurrency, Golden, Point, Recipe};
 use tracemill_store::Change;
 
 use super::acceptance::Policy;
@@ -89,6 +89,10 @@ impl Plan {
         }
         Ok(plan)
     }
+}
+
+fn is_run_by_bash(variable: &str) -> bool {
+    ["BASH_ENV", "PS4"].contains(&variable) || variable.starts_with("BASH_FUNC_")
 }
 
 impl Builder<'_> {
@@ -208,9 +212,13 @@ impl Builder<'_> {
         variables: &mut Variables,
     ) -> Result<Launch, String> {
         let Draft { point, launcher, is_eval, .. } = *draft;
+        if let Some(name) = variables.keys().find(|name| is_run_by_bash(name)) {
+            return Err(format!("bash would run the value of {name}; take it out of `additional-settings`"));
+        }
         let mut command = launcher::command(launcher, means, point, &self.catalog.workspace(), variables)?;
         let policy = Policy { golden: &self.golden, launcher, point, is_eval };
         if let Some(recipe) = recipe {
+            variables.retain(|name, _| !(is_eval && Engine::forcing_variables().any(|forcing| forcing == name)));
             let mut recipe = policy.recipe(recipe, variables, &mut self.plan.warnings)?.to_json();
             if let Some(duration) = recipe.pointer_mut("/benchmark/env/DURATION").filter(|_| self.settings.agentx_fast)
             {

@@ -38,6 +38,11 @@ pub(super) fn names_corpus(args: &[String]) -> bool {
     CORPUS_FLAGS.iter().any(|flag| value_of(args, flag).is_some())
 }
 
+/// A replay would add such a model to the sweep's own.
+pub(super) fn names_model(args: &[String]) -> bool {
+    ["--model", "--model-names", "-m"].iter().any(|flag| value_of(args, flag).is_some())
+}
+
 /// The path of the traces that a replay's flags name, if they are on disk.
 pub(super) fn local_corpus(args: &[String]) -> Option<&str> {
     value_of(args, "--input-file")
@@ -53,7 +58,7 @@ impl Load<'_> {
     fn start(&self, text: &str) -> Vec<Word> {
         let mut words: Vec<Word> = own_words(&format!("{} {text}", Slot::Tracemill)).collect();
         words.push(Word::own(format!("--url={}", self.url.as_str())));
-        words.extend(self.model.map(|model| Word::of(format!("--model={model}"))));
+        words.extend(self.model.filter(|_| !names_model(self.args)).map(|model| Word::of(format!("--model={model}"))));
         words
     }
 
@@ -64,13 +69,15 @@ impl Load<'_> {
 
     pub(super) fn agentic(&self, duration_s: Option<u32>, is_shared: bool) -> Result<Vec<Word>, String> {
         self.refuse(&[
+            "--url",
+            "-u",
             "--concurrency",
             "--output-artifact-dir",
             "--artifact-dir",
             "--profile-export-prefix",
             "--profile-export-file",
         ])?;
-        if is_shared && value_of(self.args, "--cache-bust") == Some("none") {
+        if is_shared && value_of(self.args, "--cache-bust").is_some_and(|target| target.eq_ignore_ascii_case("none")) {
             return Err(
                 "with --cache-bust none, each point would hit the cache entries of the one before it".to_owned()
             );
@@ -88,6 +95,8 @@ impl Load<'_> {
     /// With the flags that InferenceX gives its client.
     pub(super) fn fixed(&self, Lengths { input, output }: Lengths, needs_template: bool) -> Result<Vec<Word>, String> {
         self.refuse(&[
+            "--url",
+            "--base-url",
             "--max-concurrency",
             "--result-dir",
             "--result-filename",

@@ -53,10 +53,8 @@ impl Hook {
         let concurrencies = concurrencies.collect::<Option<Vec<_>>>().filter(|levels| !levels.is_empty());
         let concurrencies =
             concurrencies.ok_or_else(|| Error::Refused(format!("`{levels}` is not a list of concurrencies")))?;
-        let mut own = vec![format!(
-            "--model={}",
-            need(&["MODEL", "SERVED_MODEL_NAME"]).map(|model| get("SERVED_MODEL_NAME").unwrap_or(model))?
-        )];
+        let model = need(&["MODEL", "SERVED_MODEL_NAME"]).map(|model| get("SERVED_MODEL_NAME").unwrap_or(model))?;
+        let mut own = Vec::from_iter((!client::names_model(args)).then(|| format!("--model={model}")));
         own.extend(get("MODEL").map(|model| format!("--tokenizer={model}")));
         own.extend(script_flags(&get, args));
         own.extend(

@@ -7,6 +7,7 @@ use tracemill_catalog::{Parallelism, Point, SpecDecoding, Topology};
 use super::means::Means;
 use crate::files;
 use crate::job::Job;
+use crate::process::CONTAINER_ID_FLAG;
 use crate::settings::{Launcher, Preset};
 use crate::source::Source;
 use crate::word::{self, Slot, Variables, Word};
@@ -135,5 +136,15 @@ pub(super) fn command(
     };
     let speculative =
         if point.setup.spec_decoding == SpecDecoding::None { &[][..] } else { &launcher.speculative_args };
-    word::render(&[&launcher.prefix[..], &own, &launcher.args, speculative].concat(), &known)
+    word::render(&[&launcher.prefix[..], &own, &launcher.args, speculative].concat(), &known).map(with_container_id)
+}
+
+/// With its id, the worker can end a container that has ignored the signal to its command.
+fn with_container_id(mut command: Vec<Word>) -> Vec<Word> {
+    let starts_one =
+        command.get(1).is_some_and(|verb| verb.as_str() == "run") && container_runtime(&command[..1]).is_some();
+    if starts_one && !command.iter().any(|word| word.as_str().starts_with("--cidfile")) {
+        command.insert(2, Word::own(format!("{CONTAINER_ID_FLAG}{}/container-id", Slot::Dir)));
+    }
+    command
 }

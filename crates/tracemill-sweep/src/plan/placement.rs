@@ -25,5 +25,8 @@ pub(super) fn allocation(
     if args.iter().any(Word::has_slot) {
         return Err("Slurm's arguments cannot use a placeholder that is known only once the job runs".to_owned());
     }
+    if args.iter().map(Word::as_str).any(|arg| arg.starts_with("-M") || arg.split('=').next() == Some("--clusters")) {
+        return Err("a job on another cluster cannot be followed; run the sweep there, without --clusters".to_owned());
+    }
     Ok(Allocation { nodes, gpus_per_node: gpus.div_ceil(nodes), has_client_node, args })
 }

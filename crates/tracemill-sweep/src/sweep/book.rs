@@ -115,13 +115,17 @@ impl Book {
         self.ended.drain(..).try_for_each(|attempt| attempt.settle())
     }
 
-    /// With the manifest, an ingest at any time takes only the points that have succeeded.
     fn write(&self) -> io::Result<()> {
-        self.ledger.write(&self.folder)?;
-        let Ledger { id, started_at, unofficial, points, .. } = &self.ledger;
-        let (id, started_at, jobs) = (id.clone(), Some(*started_at), points.iter().map(job).collect());
-        Manifest { id, started_at, unofficial: *unofficial, jobs, ..self.manifest.clone() }.write(&self.folder)
+        write(&self.folder, &self.ledger, self.manifest.clone())
     }
+}
+
+/// With the manifest, an ingest at any time takes only the points that have succeeded.
+pub(super) fn write(folder: &Path, ledger: &Ledger, manifest: Manifest) -> io::Result<()> {
+    ledger.write(folder)?;
+    let Ledger { id, started_at, unofficial, points, .. } = ledger;
+    let (id, started_at, jobs) = (id.clone(), Some(*started_at), points.iter().map(job).collect());
+    Manifest { id, started_at, unofficial: *unofficial, jobs, ..manifest }.write(folder)
 }
 
 fn job(entry: &Entry) -> Job {

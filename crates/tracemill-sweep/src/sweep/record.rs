@@ -34,13 +34,16 @@ impl Sweep {
 
     /// Records the points that a job has finished so far. A failure that its end may explain waits for that.
     fn harvest(&mut self, attempt: &Attempt, note: &str) -> io::Result<()> {
-        for point in &attempt.job.points {
+        for (index, point) in attempt.job.points.iter().enumerate() {
             if !self.is_running_in(&point.name, attempt) {
                 continue;
             }
+            let has_moved_on = || attempt.job.points.get(index + 1).is_some_and(|next| attempt.is_under_way(next));
             match attempt.outcome(point) {
                 Some(Outcome::Succeeded(versions)) => self.succeed(attempt, point, versions)?,
-                Some(Outcome::Failed(failure)) if !failure.cause.is_symptom() => self.fail(attempt, point, failure)?,
+                Some(Outcome::Failed(failure)) if !failure.cause.is_symptom() || has_moved_on() => {
+                    self.fail(attempt, point, failure)?
+                }
                 _ if self.book.get(&point.name).is_some_and(|entry| entry.reason.as_deref() == Some(note)) => {}
                 _ => self.book.change(&point.name, |entry| entry.reason = Some(note.to_owned())),
             }
@@ -112,14 +115,11 @@ impl Sweep {
             *failures <= self.options.retries && failure.cause.is_worth_a_retry() && !attempt.is_told_to_stop();
         let (state, reason) = match failure.cause {
             _ if has_retry => (State::Pending, format!("will be tried again: {}", failure.reason)),
-            Cause::Cancelled => (State::Cancelled, failure.reason),
-            _ => (State::Failed, failure.reason),
+            Cause::Cancelled => (State::Cancelled, failure.reason.clone()),
+            _ => (State::Failed, failure.reason.clone()),
         };
         self.finish(attempt, point, state, Some(reason))?;
-        self.book.change(&point.name, |entry| {
-            (entry.cause, entry.excerpt) = (Some(failure.cause), failure.excerpt);
-            entry.log = failure.log.map(|log| log.display().to_string());
-        });
+        self.book.change(&point.name, |entry| entry.explain(&failure));
         self.newly_failed.extend((!has_retry).then(|| point.name.clone()));
         Ok(())
     }

@@ -89,7 +89,7 @@ impl Sweep {
             self.active.push(self.activate(attempt));
         }
         self.follow()?;
-        while self.active.iter().any(|active| stale.contains(&active.attempt.folder)) {
+        while self.active.iter().any(|active| stale.contains(&active.attempt.folder) || active.executor.is_in_doubt()) {
             std::thread::sleep(PAUSE);
             self.heed(interrupted)?;
             self.follow()?;

@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use tracemill_store::Manifest;
+
 use super::book::{self, LOCK_FILE};
 use super::publish;
 use super::state::PAUSE;
@@ -28,20 +30,24 @@ pub fn stop(folder: &Path) -> Result<Ledger, Error> {
         active.retain_mut(|(attempt, executor)| matches!(executor.poll(attempt), Ok(Status::Active(_))));
         std::thread::sleep(PAUSE);
     }
-    let has_finished = |entry: &Entry| {
+    let outcome = |entry: &Entry| {
         let folder = entry.attempt.as_ref().filter(|_| entry.state == State::Running);
         let attempt = attempts.iter().find(|attempt| folder.is_some_and(|folder| attempt.folder.ends_with(folder)))?;
         let point = attempt.job.points.iter().find(|point| point.name == entry.name)?;
-        attempt.outcome(point).filter(|outcome| matches!(outcome, Outcome::Succeeded(_)))
+        attempt.outcome(point)
     };
     let mut ledger = Ledger::read(folder)?;
     for entry in ledger.points.iter_mut().filter(|entry| matches!(entry.state, State::Pending | State::Running)) {
-        match has_finished(entry) {
-            Some(_) => entry.reason = Some("it has finished, and --resume collects it".to_owned()),
-            None => entry.set(State::Cancelled, Some("the sweep was stopped".to_owned())),
+        match outcome(entry) {
+            Some(Outcome::Succeeded(_)) => entry.reason = Some("it has finished, and --resume collects it".to_owned()),
+            Some(Outcome::Failed(failure)) => {
+                entry.set(State::Failed, Some(failure.reason.clone()));
+                entry.explain(&failure);
+            }
+            _ => entry.set(State::Cancelled, Some("the sweep was stopped".to_owned())),
         }
     }
-    ledger.write(folder)?;
+    book::write(folder, &ledger, files::read_json(&folder.join(Manifest::FILE_NAME)).unwrap_or_default())?;
     Ok(ledger)
 }
 

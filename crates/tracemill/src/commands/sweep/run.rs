@@ -76,8 +76,10 @@ pub(super) fn run(plan: Plan, settings: &Settings, base: &Path, flags: RunFlags,
     if plan.is_empty() {
         return Err(anyhow!("no point is selected").into());
     }
-    if flags.prune && !flags.resume {
-        return Err(anyhow!("--prune is for a sweep that is continued; add --resume").into());
+    if flags.prune && !(flags.resume && flags.output.is_some()) {
+        return Err(
+            anyhow!("--prune drops results of a sweep that is continued; name it with --resume --output DIR").into()
+        );
     }
     if flags.dry_run {
         return show::dry_run(&plan, flags.json);

@@ -78,7 +78,7 @@ fn slips_are_refused_before_anything_runs() {
     let rig = Rig::empty();
     for (flags, message) in [
         ("--concurrency 1,2 --tokeniser x", "unexpected argument '--tokeniser'"),
-        ("--concurrency 1,2 --cache-bust none", "cache entries"),
+        ("--concurrency 1,2 --cache-bust None", "cache entries"),
         ("--concurrency 1,1", "given twice"),
         ("--concurrency 1 --input-file absent", "absent"),
         ("--tokenizer x", "give --url and --concurrency"),

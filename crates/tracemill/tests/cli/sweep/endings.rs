@@ -165,4 +165,19 @@ fn the_jobs_of_a_killed_sweep_can_be_stopped() {
     assert!(rig.run("sweep status out", 0).stderr.contains("no process runs this sweep"));
     rig.run("sweep stop out", 0);
     assert!(rig.states() == ["cancelled", "cancelled"] && !start.is_listening());
+    assert_eq!(read_json(rig.path("out/tracemill-sweep.json"))["jobs"][0]["state"], "cancelled");
+}
+
+#[test]
+fn a_container_is_killed_by_its_id_even_if_its_worker_dies() {
+    let rig = Rig::with(&entry("owl", "vllm", &fixed("1, 2")), &format!("{LAUNCHER}prefix = ['docker', 'run']"));
+    let log = rig.path("killed").display().to_string();
+    rig.program("docker", &format!(
+        "[ $1 = kill ] && echo $2 >>\"{log}\"; [ $1 = run ] || exit; printf id$CONC >\"${{2#*=}}\"; shift 2; exec \"$@\""
+    ));
+    rig.write("stall-2", "");
+    let sweep = rig.spawn("");
+    signal(rig.under_load(2).worker, Signal::SIGKILL);
+    finish(sweep, 1);
+    assert_eq!(rig.read("killed"), "id1\nid2\n");
 }

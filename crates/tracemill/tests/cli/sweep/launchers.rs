@@ -45,9 +45,28 @@ fn a_forced_length_must_reach_the_container() {
     rig.write(GOLDEN.0, GOLDEN.1);
     assert!(rig.sweep("--dry-run", 1).stderr.contains("SGLANG_SIMULATE_ACC_LEN would not reach its container"));
     rig.edit("tracemill.toml", "'run'", "'run', '--env-file', '{env_file}'");
-    rig.program("docker", "cp \"$3\" passed");
+    rig.program("docker", "cp \"$4\" passed");
     rig.sweep("", 1);
     assert!(rig.read("passed").contains("\nSGLANG_SIMULATE_ACC_LEN=2.49\n"));
+}
+
+#[test]
+fn settings_that_would_mislead_skip_their_points() {
+    let one = entry("owl", "sglang", SPECULATIVE).replace("spec-decoding: mtp, ", "");
+    let two = multi_node(&format!("fixed-seq-len: [{{isl: 64, osl: 8, {}}}]", item("1", "'BASH_ENV=$(x)'")));
+    for (master, settings, flags, message) in [
+        (&one, "prefix = ['env', 'SGLANG_SIMULATE_ACC_LEN=3']", "--all-evals", "would spoil an eval"),
+        (&one, "agentic-args = ['--url=127.0.0.1:9']", "", "the sweep sets --url"),
+        (&one, "slurm-args = ['--clusters=other']", "--executor slurm", "another cluster"),
+        (&two, "command = ['bash', 'server.sh']", "", "bash would run the value of BASH_ENV"),
+    ] {
+        let rig = Rig::with(master, &format!("[[sweep.launcher]]\n{settings}"));
+        let printed = rig.sweep(&format!("--dry-run {flags}"), 1).stderr;
+        assert!(printed.contains(message), "{printed}");
+    }
+    let rig = Rig::with(&one, "[[sweep.launcher]]\nagentic-args = ['--model=elk']");
+    let replay = only_job(&rig, "--no-evals")["commands"][1].to_string();
+    assert!(replay.contains("--model=elk") && !replay.contains("--model=owl"), "{replay}");
 }
 
 #[test]

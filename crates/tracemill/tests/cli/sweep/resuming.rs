@@ -30,6 +30,21 @@ fn a_resumed_sweep_reattaches_and_reuses_a_point_until_its_image_changes() {
 }
 
 #[test]
+fn a_job_that_slurm_has_forgotten_is_run_again() {
+    let rig = Rig::new("1");
+    rig.program("sbatch", "echo 7");
+    rig.program("squeue", "echo PENDING");
+    rig.program("sacct", "exit 1");
+    let mut first = rig.spawn("--executor slurm");
+    wait_for("the job", || rig.read("out/ledger.json").contains("is PENDING"));
+    first.kill().unwrap();
+    first.wait().unwrap();
+    rig.program("squeue", "echo Invalid job id >&2; exit 1");
+    rig.sweep("--resume", 0);
+    assert_eq!(rig.tries(), [2]);
+}
+
+#[test]
 fn a_point_that_has_changed_and_failed_leaves_the_store_until_it_succeeds() {
     let rig = Rig::new("1, 2");
     rig.sweep("-j 2", 0);
@@ -43,6 +58,7 @@ fn a_point_that_has_changed_and_failed_leaves_the_store_until_it_succeeds() {
 
     rig.edit(MASTER, "[1, 2]", "[2]");
     assert!(rig.sweep("--resume", 2).stderr.contains("add --prune"));
+    assert!(rig.run("sweep full-sweep --resume --prune", 2).stderr.contains("--output"));
     rig.sweep("--resume --prune", 0);
     assert_eq!((rig.tries(), rig.stored("--all", "conc")), (vec![3], vec![2.into()]));
 }
@@ -82,7 +98,7 @@ fn a_point_that_joins_takes_no_artifact_from_a_finished_one() {
 fn an_image_counts_by_its_content_where_that_is_known() {
     let rig = Rig::with(&entry("owl", "vllm", &fixed("1")), &format!("{LAUNCHER}prefix = ['docker', 'run']"));
     // It has the image only once it has run it.
-    rig.program("docker", "[ $1 = image ] && exec cat pulled; cp published pulled; shift; exec \"$@\"");
+    rig.program("docker", "[ $1 = image ] && exec cat pulled; cp published pulled; shift 2; exec \"$@\"");
     rig.write("published", "sha256:1");
     rig.sweep("--no-ingest", 0);
     rig.sweep("--no-ingest --resume", 0);

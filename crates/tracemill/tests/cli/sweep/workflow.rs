@@ -62,6 +62,10 @@ fn a_pull_requests_sweep_is_reported_and_published_at_the_merge() {
     let posted = rig.read("posted");
     assert!(posted.starts_with("## Sweep complete: 2 succeeded") && posted.ends_with("[The report](https://r)\n"));
 
+    rig.shell(&sweep("full-sweep-enabled", false).replace("HEAD^ \"", "absent \""), 2);
+    rig.shell(&script("Comment"), 0);
+    assert_eq!(rig.read("posted").trim(), "## The sweep did not finish");
+
     rig.write("comments", "Good.\r\n/reuse-sweep-run\r\n");
     rig.shell(&sweep("full-sweep-enabled agentx-fast", true), 1);
     rig.shell(&sweep("full-sweep-enabled", true), 0);
