@@ -14,7 +14,7 @@ use std::time::Duration;
 use idle::IdleConnections;
 pub use idle::Reuse;
 use mio::{Events, Interest, Poll, Token};
-use pause::Pause;
+use pause::{Alarm, Pause};
 use slab::Slab;
 use transport::{ReadBuffers, Transport};
 pub use upload::Payload;
@@ -51,11 +51,16 @@ pub struct Options {
 
 /// Ends a [`Client::poll`] from another thread.
 #[derive(Clone)]
-pub struct Waker(Arc<mio::Waker>);
+pub struct Waker {
+    poll: Arc<mio::Waker>,
+    pause: Arc<Alarm>,
+}
 
 impl Waker {
     pub fn wake(&self) -> io::Result<()> {
-        self.0.wake()
+        let woken = self.poll.wake();
+        self.pause.ring();
+        woken
     }
 }
 
@@ -132,7 +137,7 @@ impl<P: Payload> Client<P> {
     pub fn new(endpoints: Vec<Endpoint>, options: Options, clock: Clock) -> io::Result<Self> {
         let poll = Poll::new()?;
         Ok(Self {
-            waker: Waker(Arc::new(mio::Waker::new(poll.registry(), WAKER)?)),
+            waker: Waker { poll: Arc::new(mio::Waker::new(poll.registry(), WAKER)?), pause: Arc::default() },
             idle: IdleConnections::new(endpoints.len()),
             endpoints,
             options,
@@ -145,7 +150,7 @@ impl<P: Payload> Client<P> {
             writable: VecDeque::new(),
             readable: Vec::new(),
             uploading: VecDeque::new(),
-            pause: Pause::default(),
+            pause: Pause::new(),
             upload_budget: UPLOAD_BYTES_PER_WAKE,
             buffers: ReadBuffers::default(),
             scratch: Vec::new(),
@@ -191,7 +196,7 @@ impl<P: Payload> Client<P> {
         };
         // A pause would count as the server's latency for a request that waits to connect or to be written.
         if !self.has_uploads() && !sleep.is_zero() {
-            std::thread::sleep(self.pause.remaining(self.open_requests, self.clock.now_ns()));
+            self.waker.pause.sleep(self.pause.remaining(self.clock.now_ns()));
         }
         // One poll must report every connection, or `latest_poll_ns` would not hold for the others.
         let mut events = (self.events.take().filter(|events| events.capacity() > self.connections.len()))
@@ -372,7 +377,6 @@ impl<P: Payload> Client<P> {
             return Ok(reading);
         }
 
-        self.pause.has_kernel_stamps = stamp_ns.is_some();
         let (chunks_before, is_uploaded) = (response.chunks_ns.len(), response.upload_end_ns.is_some());
         if is_uploaded && !exchange.parser.has_bytes() {
             exchange.payload.release();
@@ -382,6 +386,9 @@ impl<P: Payload> Client<P> {
         let ends_with_chunk = exchange.parser.ends_with_chunk();
         let response = exchange.parser.response_mut();
         let chunks = response.chunks_ns.len() - chunks_before;
+        if let (1.., [.., previous_ns, latest_ns]) = (chunks, &response.chunks_ns[..]) {
+            self.pause.handle_chunk(if stamp_ns.is_some() { latest_ns - previous_ns } else { 0 });
+        }
         if chunks > usize::from(ends_with_chunk && stamp_ns.is_some()) {
             let earliest_ns = since_ns.max(response.upload_start_ns.unwrap_or(response.start_ns));
             response.timing_error_ns = response.timing_error_ns.max(at_ns.saturating_sub(earliest_ns));
