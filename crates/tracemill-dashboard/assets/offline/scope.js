@@ -2,7 +2,15 @@
 
 import { own, Refusal } from "../app/data.js";
 
-const FILTERS = /** @type {const} */ (["model", "hardware", "framework", "precision", "spec_method", "disagg", "simulated"]);
+const FILTERS = /** @type {const} */ ([
+  "model",
+  "hardware",
+  "framework",
+  "precision",
+  "spec_method",
+  "disagg",
+  "simulated",
+]);
 
 /** @param {string} what */
 export function absent(what) {
