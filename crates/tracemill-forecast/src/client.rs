@@ -1,12 +1,12 @@
-//! What a load costs `tracemill profile` itself. The costs in CPU are those of `docs/performance.md`.
+//! What a load costs `tracemill profile` itself. The costs in CPU are rounded up from those of `docs/performance.md`,
+//! since a real network costs more than loopback.
 
 use serde::Serialize;
 
-/// The row "CPU per request", whose bodies have [`BENCHMARK_BODY_BYTES`].
-const CPU_SECONDS_PER_REQUEST: f64 = 0.205e-3;
+/// For a body of [`BENCHMARK_BODY_BYTES`].
+const CPU_SECONDS_PER_REQUEST: f64 = 0.25e-3;
 const BENCHMARK_BODY_BYTES: f64 = 400e3;
-/// The row "CPU per paced chunk, 1,920 streams". A chunk costs more in a light load, where cores are no concern.
-const CPU_SECONDS_PER_CHUNK: f64 = 7.23e-6;
+const CPU_SECONDS_PER_CHUNK: f64 = 8e-6;
 /// Escaped, with the built-in tokenizer.
 const BYTES_PER_PROMPT_TOKEN: f64 = 4.5;
 /// An event with one token, as llama-server sends it.

@@ -19,4 +19,4 @@ pub use fault::{Fault, FaultRule, Faults, Frequency};
 pub use server::Server;
 
 /// The `Server` header of every response, by which a client can tell that its figures are simulated.
-pub const SERVER_NAME: &str = "tracemill-sim";
+const SERVER_NAME: &str = "tracemill-sim";

@@ -27,7 +27,7 @@ pub use batch::{Batch, IngestOptions, Listing, Skipped};
 pub use db::SampleQuery;
 pub use db::history::{History, Step};
 pub use db::ingest::{Ingested, Tally};
-pub use db::latest::{Hidden, Planned};
+pub use db::latest::Hidden;
 pub use db::purges::Purge;
 pub use db::runs::{PlannedJob, Promotion, RunSummary, Sweep};
 pub use db::store::Store;

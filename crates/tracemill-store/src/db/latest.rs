@@ -8,9 +8,8 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::load::{Loader, SEGMENTS, Segment};
-use super::store::Store;
 use crate::error::Result;
-use crate::model::deployment::{Curve, Deployment, Workload};
+use crate::model::deployment::{Curve, Deployment};
 use crate::model::point::Point;
 use crate::model::run::RunKind;
 
@@ -104,7 +103,7 @@ impl std::fmt::Display for Hidden {
 }
 
 /// Those of `before`, the points of one curve, that have no counterpart in `after`.
-pub(super) fn hidden<'a>(mut before: Vec<Point>, after: impl Iterator<Item = (&'a Deployment, u32)>) -> Option<Hidden> {
+fn hidden<'a>(mut before: Vec<Point>, after: impl Iterator<Item = (&'a Deployment, u32)>) -> Option<Hidden> {
     let after: FxHashSet<_> = after.collect();
     before.retain(|point| !after.contains(&(&*point.deployment, point.concurrency)));
     Some(Hidden { curve: before.first()?.curve(), points: before })
@@ -137,33 +136,4 @@ impl Watch {
 /// A point that was given new labels is elsewhere, and not hidden.
 fn has_moved(loader: &mut Loader, point: &Point) -> bool {
     loader.point(point.id).is_ok_and(|now| now.is_none_or(|now| now.deployment != point.deployment))
-}
-
-/// A point that a sweep is about to measure. Its names are spelled as in [`names`](crate::names).
-#[derive(Debug, Clone, PartialEq)]
-pub struct Planned {
-    pub deployment: Deployment,
-    pub workload: Workload,
-    pub concurrency: u32,
-    pub simulated: bool,
-}
-
-impl Store {
-    /// The published points that an official sweep of these points would hide, unless it is append-only.
-    pub fn would_hide(&self, planned: &[Planned]) -> Result<Vec<Hidden>> {
-        let mut by_curve: BTreeMap<Curve, Vec<&Planned>> = BTreeMap::new();
-        for point in planned {
-            by_curve.entry(Curve::of(&point.deployment, point.workload, point.simulated)).or_default().push(point);
-        }
-        self.read(|db| {
-            let mut loader = Loader::new(db)?;
-            let mut all = Vec::new();
-            for (key, curve) in loader.curves()? {
-                let Some(planned) = by_curve.get(&curve) else { continue };
-                let before = of_curve(&mut loader, key, &end_of(Date::MAX))?;
-                all.extend(hidden(before, planned.iter().map(|point| (&point.deployment, point.concurrency))));
-            }
-            Ok(all)
-        })
-    }
 }

@@ -27,7 +27,7 @@ pub struct Deployment {
 
 impl Deployment {
     /// A deployment of which only the model is known.
-    pub fn of_model(model: &str) -> Self {
+    pub(crate) fn of_model(model: &str) -> Self {
         Self {
             model: model.to_owned(),
             hardware: UNKNOWN.to_owned(),

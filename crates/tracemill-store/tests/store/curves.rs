@@ -2,7 +2,7 @@
 
 use jiff::civil::date;
 use serde_json::{Value, json};
-use tracemill_store::{IngestOptions, Planned, Query, Scope};
+use tracemill_store::{IngestOptions, Query, Scope};
 
 use crate::support::{Rig, row, rows, with};
 
@@ -18,13 +18,8 @@ fn changed(rows: Vec<Value>, changes: &Value) -> Vec<Value> {
 fn the_newest_run_replaces_its_curve_and_says_what_that_hides() {
     let mut rig = Rig::new();
     rig.add("a", 1, &[rows(&[1, 2, 4]), changed(rows(&[8]), &json!({"spec_decoding": "mtp"}))].concat());
-    let kept = rig.points(Scope::Latest).into_iter().find(|point| point.concurrency == 2).unwrap();
-    let planned =
-        Planned { deployment: (*kept.deployment).clone(), workload: kept.workload, concurrency: 2, simulated: false };
-    let foreseen = rig.store.would_hide(&[planned]).unwrap();
     let hidden = rig.add("b", 5, &rows(&[2])).hidden;
     assert_eq!(hidden[0].to_string(), "m 8k1k b200 vllm fp4: tp8-ep8 at conc 1, 4");
-    assert_eq!(foreseen, hidden);
     assert!(rig.add("old", 3, &rows(&[1, 2, 4])).hidden.is_empty());
     assert_eq!(rig.shown(Scope::Latest), "a:8 b:2");
     assert_eq!(rig.shown(Scope::AsOf(date(2026, 3, 4))), "a:8 old:1 old:2 old:4");
