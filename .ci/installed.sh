@@ -10,7 +10,7 @@ cd "$folder"
 
 "$program" --version
 "$program" demo --concurrency 2,4 --benchmark-duration 2
-test -s tracemill-demo/report.html
+test -s tracemill-demo/demo.html
 
 "$program" traces synth --count 4 --output long.jsonl
 "$program" traces shrink long.jsonl --max-context 2000 --block-size 4 --time-scale 0.01 --output short.jsonl

@@ -48,4 +48,5 @@ stop_slurm() {
     [ ${#slurm_pids[@]} -gt 0 ] || return 0
     SLURM_CONF=$TRACEMILL_TEST_SLURM_CONF scancel --partition=batch || true
     kill "${slurm_pids[@]}" 2>/dev/null || true
+    wait "${slurm_pids[@]}" || true
 }

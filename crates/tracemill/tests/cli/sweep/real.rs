@@ -42,7 +42,8 @@ fn lm_eval_scores_a_known_share() {
     let questions = fs_err::read_to_string(shared("data/gsm8k/test.jsonl")).unwrap();
     let known: Vec<Value> = questions.lines().take(3).map(|line| serde_json::from_str(line).unwrap()).collect();
     let url = mock::serve(move |body| {
-        let request: Value = serde_json::from_str(body).unwrap();
+        // The check that the server is there has no body.
+        let Ok(request) = serde_json::from_str::<Value>(body) else { return String::new() };
         let asked = request["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap();
         let found = known.iter().position(|item| asked.contains(item["question"].as_str().unwrap()));
         let number = |index: usize| known[index]["answer"].as_str().unwrap().rsplit(' ').next().unwrap();
