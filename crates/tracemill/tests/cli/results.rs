@@ -70,7 +70,8 @@ fn a_pull_request_is_compared_promoted_purged_and_restored() {
 
     assert!(expect(0, dir, "best --interactivity 60").stdout.contains("1.502"));
     expect(1, dir, "best --interactivity 600");
-    assert_eq!(expect(0, dir, "frontier -y cost").stdout.lines().count(), 3);
+    let costs = expect(0, dir, "frontier -y cost");
+    assert_eq!((costs.stdout.lines().count(), costs.stderr.trim()), (3, "hyperscaler prices"));
     assert_eq!(expect(0, dir, "export --all").stdout.lines().count(), 6);
     assert!(expect(0, dir, "inventory --models").stdout.contains("| m | 1k1k | b200 | vllm | fp8 |"));
     expect(2, dir, "export -o r.db");

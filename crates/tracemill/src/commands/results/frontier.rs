@@ -106,6 +106,9 @@ pub(super) fn run(db: &Path, args: Args) -> Outcome {
     let x_title = format!("{} {}", axes.stat.name(), axes.x.unit());
     let rows = frontiers.iter().flat_map(|frontier| frontier.optimal().map(move |mark| row(frontier, mark)));
     show::table(&["series", "id", "topology", "notes", "conc", &x_title, axes.y.unit()], rows, 4)?;
+    if let (Some(tier), Y::Cost | Y::TokensPerDollar) = (&pricing.tier, axes.y) {
+        terminal::note(&format!("{tier} prices"));
+    }
     Ok(ExitCode::SUCCESS)
 }
 
