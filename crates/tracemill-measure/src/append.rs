@@ -17,12 +17,14 @@ pub(crate) struct AppendFile {
     waiting: Vec<u8>,
     /// Where each waiting entry ends.
     ends: Vec<usize>,
+    /// What the last flush could not write. It is no part of a batch, or a full disk would be tried at every entry.
+    refused_bytes: usize,
 }
 
 impl AppendFile {
     pub(crate) fn create_new(path: PathBuf) -> io::Result<Self> {
         let (file, path) = fs_err::File::create_new(path)?.into_parts();
-        Ok(Self { file, path, length: 0, waiting: Vec::new(), ends: Vec::new() })
+        Ok(Self { file, path, length: 0, waiting: Vec::new(), ends: Vec::new(), refused_bytes: 0 })
     }
 
     pub(crate) fn file(&self) -> &File {
@@ -35,7 +37,7 @@ impl AppendFile {
     }
 
     pub(crate) fn has_full_batch(&self) -> bool {
-        self.waiting.len() >= BATCH_BYTES
+        self.waiting.len() >= self.refused_bytes + BATCH_BYTES
     }
 
     /// After a failure the file holds the entries that fitted, and the others wait for the next flush.
@@ -50,6 +52,7 @@ impl AppendFile {
         };
         self.length += whole as u64;
         self.waiting.drain(..whole);
+        self.refused_bytes = self.waiting.len();
         self.ends = self.ends.iter().filter(|&&end| end > whole).map(|end| end - whole).collect();
         outcome.map_err(|error| named(&self.path, error))
     }

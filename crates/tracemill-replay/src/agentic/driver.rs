@@ -19,6 +19,7 @@ use crate::loops::{Loops, Returns};
 
 /// The longest that an interrupt goes unnoticed.
 const MAX_SLEEP: Duration = Duration::from_millis(100);
+const NOT_RECORDED: &str = "the records could not be written";
 
 pub(super) struct Driver<'a> {
     pub(super) settings: &'a Settings,
@@ -28,6 +29,7 @@ pub(super) struct Driver<'a> {
     pub(super) returns: Receiver<Returns<Outgoing>>,
     pub(super) events: Sender<Event>,
     pub(super) backlog: &'a Backlog,
+    pub(super) has_recorder_failed: &'a AtomicBool,
     pub(super) scraper: Option<&'a mut Scraper>,
     pub(super) team: Option<&'a Team>,
     pub(super) is_interrupted: &'a AtomicBool,
@@ -106,6 +108,9 @@ impl Driving<'_> {
                 }
                 next = self.driver.returns.try_recv().ok();
             }
+            if self.driver.has_recorder_failed.load(Ordering::Relaxed) {
+                return Err(NOT_RECORDED.to_owned());
+            }
             self.consult_team(now);
             match self.common_stop.is_some() || self.driver.is_interrupted.load(Ordering::Relaxed) {
                 true => self.scheduler.handle_interrupt(now),
@@ -169,7 +174,7 @@ impl Driving<'_> {
     }
 
     fn record(&self, event: Event) -> Result<(), String> {
-        self.driver.events.send(event).map_err(|_| "the records could not be written".to_owned())
+        self.driver.events.send(event).map_err(|_| NOT_RECORDED.to_owned())
     }
 
     fn explain(&self, abort: Abort) -> String {

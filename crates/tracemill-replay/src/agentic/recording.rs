@@ -1,6 +1,7 @@
 //! The thread that turns what happened into records. It alone touches the disk, so a slow disk delays no request.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -51,6 +52,7 @@ pub(super) struct Recording<'a> {
     in_flight: FxHashMap<Slot, Request>,
     /// Each trace's id, and those of its streams.
     names: Vec<(Arc<str>, Vec<Arc<str>>)>,
+    first_error: Option<io::Error>,
 }
 
 impl<'a> Recording<'a> {
@@ -73,11 +75,19 @@ impl<'a> Recording<'a> {
             prefixes: SentPrefixes::default(),
             in_flight: Default::default(),
             names,
+            first_error: None,
         }
     }
 
-    /// Records until the sender hangs up. An error hangs up on the sender, which ends the run.
-    pub(super) fn run(mut self, events: Receiver<Event>, backlog: &Backlog, shown: &Mutex<Recorded>) -> io::Result<()> {
+    /// Records until the sender hangs up. An error sets `has_failed`, which ends the run, but the recording goes on,
+    /// so that the requests that were sent or had ended by then still count.
+    pub(super) fn run(
+        mut self,
+        events: Receiver<Event>,
+        backlog: &Backlog,
+        has_failed: &AtomicBool,
+        shown: &Mutex<Recorded>,
+    ) -> io::Result<()> {
         let (mut flushed, mut is_profiling) = (Instant::now(), false);
         loop {
             match events.try_recv() {
@@ -86,13 +96,16 @@ impl<'a> Recording<'a> {
                     if matches!(event, Event::Ended { .. }) {
                         backlog.shrink();
                     }
-                    self.handle(event)?;
+                    self.handle(event);
                 }
                 Err(TryRecvError::Empty) => std::thread::sleep(BATCH_INTERVAL),
-                Err(TryRecvError::Disconnected) => return self.recorder.flush(),
+                Err(TryRecvError::Disconnected) => {
+                    self.write(Recorder::flush);
+                    return self.first_error.map_or(Ok(()), Err);
+                }
             }
             if flushed.elapsed() >= FLUSH_INTERVAL {
-                self.recorder.flush()?;
+                self.write(Recorder::flush);
                 flushed = Instant::now();
                 let now = Recorded {
                     is_profiling,
@@ -101,26 +114,36 @@ impl<'a> Recording<'a> {
                 };
                 *shown.lock().unwrap_or_else(PoisonError::into_inner) = now;
             }
+            if self.first_error.is_some() {
+                has_failed.store(true, Ordering::Relaxed);
+            }
         }
     }
 
-    fn handle(&mut self, event: Event) -> io::Result<()> {
+    fn write(&mut self, entry: impl FnOnce(&mut Recorder) -> io::Result<()>) {
+        if let Err(error) = entry(self.recorder) {
+            self.first_error.get_or_insert(error);
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
         match event {
-            Event::PhaseStarted(phase, at) => self.recorder.phase_started(measured_phase(phase), at.as_nanos() as u64),
-            Event::Warned(warning) => self.recorder.warn(warning),
+            Event::PhaseStarted(phase, at) => {
+                self.write(|recorder| recorder.phase_started(measured_phase(phase), at.as_nanos() as u64))
+            }
+            Event::Warned(warning) => self.write(|recorder| recorder.warn(warning)),
             Event::Sent(dispatch) => {
                 let request = self.describe(&dispatch);
-                self.recorder.sent(&request)?;
+                self.write(|recorder| recorder.sent(&request));
                 self.in_flight.insert(dispatch.slot, request);
-                Ok(())
             }
             Event::Ended { dispatch, body_bytes, response, outcome } => {
-                let Some(request) = self.in_flight.remove(&dispatch.slot) else { return Ok(()) };
+                let Some(request) = self.in_flight.remove(&dispatch.slot) else { return };
                 if response.chunks_ns.is_empty() && outcome != Outcome::Empty {
                     self.prefixes.retract(self.requests, &dispatch);
                 }
-                let exchange = self.exchange(&dispatch, body_bytes, *response, outcome)?;
-                self.recorder.ended(request, exchange)
+                let exchange = self.exchange(&dispatch, body_bytes, *response, outcome);
+                self.write(|recorder| recorder.ended(request, exchange));
             }
         }
     }
@@ -157,25 +180,19 @@ impl<'a> Recording<'a> {
         }
     }
 
-    fn exchange(
-        &mut self,
-        dispatch: &Dispatch,
-        body_bytes: u64,
-        response: Response,
-        outcome: Outcome,
-    ) -> io::Result<Exchange> {
+    fn exchange(&mut self, dispatch: &Dispatch, body_bytes: u64, response: Response, outcome: Outcome) -> Exchange {
         let counted = self.counter.as_mut().map(|counter| {
             counter.count(self.requests, dispatch, response.text.as_ref().unwrap_or(&Default::default()))
         });
         if let Some(Err(error)) = &counted {
-            self.warn_once("count_failed", || format!("{error}; those requests carry the server's token counts"))?;
+            self.warn_once("count_failed", || format!("{error}; those requests carry the server's token counts"));
         }
         let ending = match &response.failure {
             None => Ending::Succeeded,
-            Some(failure) if outcome == Outcome::Overflowed => Ending::Overflowed(self.details(failure)?),
-            Some(failure) => Ending::Failed(self.details(failure)?),
+            Some(failure) if outcome == Outcome::Overflowed => Ending::Overflowed(self.details(failure)),
+            Some(failure) => Ending::Failed(self.details(failure)),
         };
-        Ok(Exchange {
+        Exchange {
             start_ns: response.start_ns,
             connecting_ns: response.connecting_ns,
             upload_start_ns: response.upload_start_ns,
@@ -204,26 +221,27 @@ impl<'a> Recording<'a> {
             resent: response.resent,
             timing_error_ns: response.timing_error_ns,
             ending,
-        })
+        }
     }
 
-    fn details(&mut self, failure: &Failure) -> io::Result<ErrorDetails> {
+    fn details(&mut self, failure: &Failure) -> ErrorDetails {
         if failure.code().is_none() && EXHAUSTION_TEXTS.iter().any(|text| failure.message.contains(text)) {
             self.warn_once("client_out_of_sockets", || {
                 format!(
                     "requests failed in the client, not the server ({}); raise `ulimit -Hn` and the range of local ports",
                     failure.message
                 )
-            })?;
+            });
         }
         let [kind, message] =
             [failure.type_name(), &failure.message].map(|text| self.settings.target.secrets.scrub(text));
-        Ok(ErrorDetails { code: failure.code(), kind, message })
+        ErrorDetails { code: failure.code(), kind, message }
     }
 
-    fn warn_once(&mut self, code: &str, message: impl FnOnce() -> String) -> io::Result<()> {
-        let is_new = self.recorder.warnings().iter().all(|warning| warning.code != code);
-        if is_new { self.recorder.warn(Warning::new(code, message())) } else { Ok(()) }
+    fn warn_once(&mut self, code: &str, message: impl FnOnce() -> String) {
+        if self.recorder.warnings().iter().all(|warning| warning.code != code) {
+            self.write(|recorder| recorder.warn(Warning::new(code, message())));
+        }
     }
 }
 

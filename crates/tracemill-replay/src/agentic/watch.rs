@@ -61,6 +61,7 @@ impl Replay {
         let (standing, recorded) = (Mutex::new(None), Mutex::new(Recorded::default()));
         let mut warned = recorder.warnings().len();
         let (backlog, is_counting, mut is_behind) = (Backlog::default(), counter.is_some(), false);
+        let has_recorder_failed = AtomicBool::new(false);
         let recording = Recording::new(recorder, requests, settings, counter);
         let team = self.team.as_ref();
         let driver = Driver {
@@ -71,6 +72,7 @@ impl Replay {
             returns,
             events,
             backlog: &backlog,
+            has_recorder_failed: &has_recorder_failed,
             scraper,
             team,
             is_interrupted,
@@ -79,7 +81,8 @@ impl Replay {
         let conclusion = thread::scope(|scope| -> io::Result<_> {
             let (done, conclusion) = mpsc::channel();
             let named = |name: &str| thread::Builder::new().name(name.to_owned());
-            let recording = named("recorder").spawn_scoped(scope, || recording.run(to_record, &backlog, &recorded))?;
+            let record = || recording.run(to_record, &backlog, &has_recorder_failed, &recorded);
+            let recording = named("recorder").spawn_scoped(scope, record)?;
             named("scheduler").spawn_scoped(scope, move || done.send(driver.run()))?;
             let conclusion = loop {
                 match conclusion.recv_timeout(WATCH_INTERVAL) {

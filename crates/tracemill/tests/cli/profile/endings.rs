@@ -90,7 +90,13 @@ fn a_full_disk_ends_the_run_and_keeps_what_was_written() {
     assert!(ran.stderr.contains("profile_export.jsonl") && ran.stderr.contains("tracemill recover"), "{ran:?}");
     assert!(super::read_lines(rig.folder.path().join("artifacts/profile_export.jsonl")).len() > 20);
     let ran = run(tracemill().arg("recover").arg(rig.folder.path().join("artifacts")));
-    assert_summary_matches_records(&rig.finish(ran));
+    let outcome = rig.finish(ran);
+    assert_summary_matches_records(&outcome);
+    let block = outcome.summary()["tracemill"].take();
+    let total = |name: &str| ["warmup_requests", "requests"].map(|phase| block[phase][name].as_u64().unwrap());
+    let arrived =
+        outcome.server_log().iter().filter(|line| line["headers"]["x-correlation-id"].is_string()).count() as u64;
+    assert!(arrived > 20 && total("sent").iter().sum::<u64>() >= arrived, "{arrived} arrived: {block}");
 }
 
 #[test]
