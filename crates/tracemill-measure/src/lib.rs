@@ -48,4 +48,4 @@ pub use recover::{RecoverError, merge, recover};
 pub use report::Report;
 pub use run::{Conclusion, PRODUCER, RunInfo, Scenario, Stop, Warning};
 pub use tally::{DurationCounts, ErrorCount, RankedDurations, RequestCounts};
-pub use text::{cell_text, one_line};
+pub use text::{cell_text, local_time, one_line};

@@ -34,8 +34,9 @@ pub struct Report {
     pub chunk_grid_ms: Option<f64>,
     /// Those about the figures first.
     pub warnings: Vec<Warning>,
+    /// Of the machine that made the run, when it began.
+    pub utc_offset_seconds: i32,
     pub(crate) producer: String,
-    pub(crate) utc_offset_seconds: i32,
     pub(crate) branch_stats: serde_json::Value,
 }
 

@@ -1,3 +1,6 @@
+use jiff::Timestamp;
+use jiff::tz::Offset;
+
 /// Makes text from a server or a trace safe to show as one line: it cannot move the cursor, start a line of its own
 /// or reverse the direction of what follows.
 pub fn one_line(text: &str) -> String {
@@ -18,4 +21,10 @@ mod tests {
         let cells = ["=1+1", "  @a", "\tb", "-2+3", "-2", "+Inf", "a=b"].map(super::cell_text);
         assert_eq!(cells, ["'=1+1", "'  @a", "'\tb", "'-2+3", "-2", "+Inf", "a=b"]);
     }
+}
+
+/// To the nearest microsecond and without an offset, as upstream writes it.
+pub fn local_time(at_ns: u64, utc_offset_seconds: i32) -> Option<String> {
+    let instant = Timestamp::from_nanosecond(i128::from(at_ns) + 500).ok()?;
+    Some(format!("{:.6}", Offset::from_seconds(utc_offset_seconds).ok()?.to_datetime(instant)))
 }

@@ -2,17 +2,15 @@
 
 use std::io::{self, Write};
 
-use jiff::Timestamp;
-use jiff::tz::Offset;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::audit::{Coverage, Validity};
-
 use crate::metrics::{Metrics, OVERFLOWS, SKIPPED_OVERFLOWS};
 use crate::report::Report;
 use crate::run::Stop;
 use crate::tally::ErrorCount;
+use crate::text::local_time;
 
 /// The version of upstream's format, and that of the `tracemill` block in it.
 const SCHEMA_VERSION: &str = "1.4";
@@ -113,10 +111,4 @@ fn block(report: &Report) -> Value {
         "warnings": report.warnings,
         "provenance": report.info.provenance,
     })
-}
-
-/// To the nearest microsecond and without an offset, as upstream writes it.
-fn local_time(at_ns: u64, utc_offset_seconds: i32) -> Option<String> {
-    let instant = Timestamp::from_nanosecond(i128::from(at_ns) + 500).ok()?;
-    Some(format!("{:.6}", Offset::from_seconds(utc_offset_seconds).ok()?.to_datetime(instant)))
 }

@@ -105,6 +105,7 @@ fn add_server_metrics(mut report: Report) -> io::Result<Report> {
 
 /// This comes last, because it can take gigabytes and must not hold up or cost the summary.
 fn export_server_metrics(report: &mut Report) -> io::Result<()> {
-    let warnings = tracemill_scrape::export(&report.dir, &report.info, report.warmup_ns, report.profiling_ns)?;
+    let Report { dir, info, warmup_ns, profiling_ns, utc_offset_seconds, .. } = report;
+    let warnings = tracemill_scrape::export(dir, info, *warmup_ns, *profiling_ns, *utc_offset_seconds)?;
     tracemill_measure::amend(report, warnings)
 }

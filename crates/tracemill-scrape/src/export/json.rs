@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tracemill_measure::stats::{mean, percentile};
-use tracemill_measure::{PRODUCER, RunInfo};
+use tracemill_measure::{PRODUCER, RunInfo, local_time};
 
 use super::history::{Endpoint, History};
 use super::stats::{self, Frame, Series, SliceStats, Stats};
@@ -26,13 +26,15 @@ pub(super) fn write<'a>(
     history: &'a History,
     info: &RunInfo,
     phases: Phases,
+    utc_offset_seconds: i32,
 ) -> io::Result<Vec<Row<'a>>> {
     let slice_ns = info.slice_seconds.map(|seconds| (seconds.max(MIN_SLICE_SECONDS) * 1e9) as u64);
     let windows = |of: fn(&Phases, &[u64]) -> Option<Window>| -> Vec<_> {
         history.endpoints.iter().map(|endpoint| of(&phases, &endpoint.sent_ns)).collect()
     };
     write!(out, "{{\n\"schema_version\": \"1.1\",\n\"aiperf_version\": {},\n", json!(PRODUCER))?;
-    write!(out, "\"benchmark_id\": {},\n\"summary\": {:#},\n", json!(info.benchmark_id), summary(history, phases))?;
+    let summary = summary(history, phases, utc_offset_seconds);
+    write!(out, "\"benchmark_id\": {},\n\"summary\": {summary:#},\n", json!(info.benchmark_id))?;
     write!(out, "\"metrics_phase\": \"profiling\",\n\"metrics\": ")?;
     let rows = write_metrics(out, history, &windows(Phases::profiling_window), slice_ns)?;
     let warmup = windows(Phases::warmup_window);
@@ -45,7 +47,7 @@ pub(super) fn write<'a>(
     Ok(rows)
 }
 
-fn summary(history: &History, phases: Phases) -> Value {
+fn summary(history: &History, phases: Phases, utc_offset_seconds: i32) -> Value {
     let answered = || history.endpoints.iter().filter(|endpoint| !endpoint.updated_ns.is_empty());
     let first_ns = answered().filter_map(|endpoint| endpoint.answered_ns.first().copied()).min().unwrap_or(0);
     let (start_ns, end_ns) = phases.profiling.or(phases.warmup).unwrap_or((first_ns, first_ns));
@@ -57,16 +59,11 @@ fn summary(history: &History, phases: Phases) -> Value {
     json!({
         "endpoints_configured": history.endpoints.iter().map(|endpoint| &endpoint.url).collect::<Vec<_>>(),
         "endpoints_successful": answered().map(|endpoint| &endpoint.url).collect::<Vec<_>>(),
-        "start_time": local_time(start_ns),
-        "end_time": local_time(end_ns),
+        "start_time": local_time(start_ns, utc_offset_seconds),
+        "end_time": local_time(end_ns, utc_offset_seconds),
         "endpoint_info": answered().map(|endpoint| (endpoint.url.clone(), endpoint_info(endpoint))).collect::<Map<_, _>>(),
         "phase_time_ranges": ranges.collect::<Map<_, _>>(),
     })
-}
-
-fn local_time(unix_ns: u64) -> String {
-    let time = jiff::Timestamp::from_nanosecond(unix_ns.into()).unwrap_or_default();
-    format!("{:.6}", jiff::tz::TimeZone::system().to_datetime(time))
 }
 
 fn endpoint_info(endpoint: &Endpoint) -> Value {

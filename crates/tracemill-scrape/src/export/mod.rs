@@ -27,6 +27,7 @@ pub fn export(
     info: &RunInfo,
     warmup_ns: Option<(u64, u64)>,
     profiling_ns: Option<(u64, u64)>,
+    utc_offset_seconds: i32,
 ) -> io::Result<Vec<Warning>> {
     let Some((history, warnings)) = History::read(dir)? else { return Ok(Vec::new()) };
     if history.metrics.is_empty() {
@@ -34,7 +35,13 @@ pub fn export(
     }
     let mut rows = Vec::new();
     write_atomic(&RunFile::ServerMetricsJson.path(dir, info), |out| {
-        rows = json::write(out, &history, info, Phases { warmup: warmup_ns, profiling: profiling_ns })?;
+        rows = json::write(
+            out,
+            &history,
+            info,
+            Phases { warmup: warmup_ns, profiling: profiling_ns },
+            utc_offset_seconds,
+        )?;
         Ok(())
     })?;
     write_atomic(&RunFile::ServerMetricsCsv.path(dir, info), |out| table::write(out, &rows, &info.benchmark_id))?;

@@ -41,7 +41,7 @@ impl Run {
     fn write(&self, warmup_ms: Option<(u64, u64)>, profiling_ms: Option<(u64, u64)>) -> Vec<Warning> {
         let in_ns = |(start, end): (u64, u64)| (start * MS, end * MS);
         let info = RunInfo { slice_seconds: Some(1.0), ..RunInfo::default() };
-        export(self.dir.path(), &info, warmup_ms.map(in_ns), profiling_ms.map(in_ns)).unwrap()
+        export(self.dir.path(), &info, warmup_ms.map(in_ns), profiling_ms.map(in_ns), 0).unwrap()
     }
 
     fn text(&self, extension: &str) -> String {
@@ -240,7 +240,7 @@ fn any_cut_of_the_journal_keeps_the_scrapes_before_it() {
     fs_err::write(&path, damaged).unwrap();
     assert_eq!(codes(&run.write(None, Some((1000, 2000)))), ["server_metrics_damaged"]);
     fs_err::write(&path, "tracemill scrapes 2\n").unwrap();
-    let error = export(run.dir.path(), &RunInfo::default(), None, None).unwrap_err();
+    let error = export(run.dir.path(), &RunInfo::default(), None, None, 0).unwrap_err();
     assert!(error.to_string().contains("later tracemill"), "{error}");
 }
 

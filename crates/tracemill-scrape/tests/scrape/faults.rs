@@ -34,7 +34,7 @@ fn a_mark_reaches_the_disk_while_the_run_goes_on() {
         tokens.fetch_add(7, SeqCst);
         scraper.mark();
         wait_until(|| {
-            export(dir.path(), &RunInfo::default(), None, Some((0, u64::MAX))).unwrap();
+            export(dir.path(), &RunInfo::default(), None, Some((0, u64::MAX)), 0).unwrap();
             let csv = fs_err::read_to_string(dir.path().join("server_metrics_export.csv"));
             csv.is_ok_and(|csv| csv.contains("tokens,,7.0000"))
         });
@@ -82,7 +82,7 @@ fn each_bad_endpoint_gets_one_warning_and_the_good_one_is_kept() {
     let run = Run::of(targets, ONLY_AT_BOUNDARIES, |_, dir| {
         // The slow endpoints aside, each must have failed before the run ends, however busy the machine is.
         wait_until(|| {
-            let warnings = export(dir.path(), &RunInfo::default(), None, None).unwrap();
+            let warnings = export(dir.path(), &RunInfo::default(), None, None, 0).unwrap();
             warnings.iter().filter(|warning| !warning.message.contains("did not answer")).count() >= bad.len() - 2
         });
         tokens.fetch_add(9, SeqCst);
@@ -128,7 +128,7 @@ fn an_outage_is_one_warning_and_loses_no_count() {
     let run = Run::of(vec![flaky], FAST, |_, _| wait_until(|| requests.load(SeqCst) > 5));
     assert_eq!(run.warnings.len(), 1);
     assert!(run.warnings[0].message.contains(": 3 of "), "{:?}", run.warnings);
-    export(run.dir.path(), &RunInfo::default(), None, Some((0, u64::MAX))).unwrap();
+    export(run.dir.path(), &RunInfo::default(), None, Some((0, u64::MAX)), 0).unwrap();
     assert_eq!(run.json()["metrics"]["tokens"]["series"][0]["stats"]["total"], 40.0);
 }
 

@@ -67,7 +67,7 @@ impl Run {
         let end_ns = clock.now_ns();
         let mut warnings = scraper.finish();
         let info = RunInfo { slice_seconds: Some(0.05), benchmark_id: "0".repeat(12), ..RunInfo::default() };
-        warnings.extend(export(dir.path(), &info, None, Some((start_ns, end_ns))).unwrap());
+        warnings.extend(export(dir.path(), &info, None, Some((start_ns, end_ns)), 0).unwrap());
         Self { dir, warnings }
     }
 

@@ -113,7 +113,7 @@ fn sliced_again(files: &RunFiles, step_seconds: f64) -> Result<Export, String> {
         let phase = &files.summary["tracemill"]["phases"][phase];
         phase["start_ns"].as_u64().zip(phase["end_ns"].as_u64())
     };
-    tracemill_scrape::export(scratch.path(), &info, bounds("warmup"), bounds("profiling"))
+    tracemill_scrape::export(scratch.path(), &info, bounds("warmup"), bounds("profiling"), 0)
         .map_err(|e| e.to_string())?;
     let path = RunFile::ServerMetricsJson.path(scratch.path(), &info);
     if path.exists() { Export::read(&path) } else { Ok(Export::default()) }

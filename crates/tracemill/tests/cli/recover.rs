@@ -95,18 +95,16 @@ fn bad_input_exits_2_and_a_file_that_cannot_be_written_exits_1() {
 #[test]
 fn a_real_run_recovered_in_another_time_zone_keeps_its_files() {
     let folder = real_run();
-    let names = [SUMMARY, "profile_export.jsonl", "profile_export_aiperf_timeslices.csv"];
+    let names = [SUMMARY, "profile_export.jsonl", "profile_export_aiperf_timeslices.csv", "server_metrics_export.json"];
     let take = |name: &str| {
         let text = fs_err::read_to_string(folder.path().join(name)).unwrap();
         fs_err::remove_file(folder.path().join(name)).unwrap();
         text
     };
-    let (original, scraped) = (names.map(take), take("server_metrics_export.json"));
+    let original = names.map(take);
     assert!(original[0].contains(r#""utc_offset_seconds": 19800"#));
     recover(folder.path(), &[]).expect_status(0);
     assert!(names.map(take) == original);
-    let metrics = |text: &str| serde_json::from_str::<Value>(text).unwrap()["metrics"].take();
-    assert_eq!(metrics(&take("server_metrics_export.json")), metrics(&scraped));
 }
 
 #[test]
