@@ -81,12 +81,17 @@ impl Store {
         })
     }
 
-    /// The jobs of all runs from one date to another, both included, by chip. Purged runs do not count.
+    /// The jobs of all runs from one date to another, both included, by chip. Purged runs do not count, and one with
+    /// only simulated points on a chip counts under a name of its own.
     pub fn reliability(&self, from: Option<Date>, to: Option<Date>) -> Result<Vec<JobCount>> {
         let sql = "SELECT hardware, sum(succeeded), sum(total) FROM (
                 SELECT date, hardware, succeeded, total FROM published_job_counts
                 UNION ALL
-                SELECT date, hardware, succeeded, total FROM job_counts JOIN runs ON key = run WHERE run NOT IN
+                SELECT date, hardware || iif(
+                    (SELECT min(c.json ->> 'simulated') FROM segments s JOIN curves c ON c.key = s.curve
+                        WHERE s.run = j.run AND c.json ->> 'hardware' = j.hardware),
+                    ' (simulated)', ''
+                ), succeeded, total FROM job_counts j JOIN runs ON key = run WHERE run NOT IN
                     (SELECT run FROM purges WHERE attempt IS NULL AND item IS NULL AND restored_at IS NULL)
             ) WHERE date BETWEEN ? AND ? GROUP BY hardware HAVING sum(total) > 0 ORDER BY hardware";
         let range = (from.unwrap_or(Date::ZERO).to_string(), to.unwrap_or(Date::MAX).to_string());

@@ -287,3 +287,24 @@ fn stray_files_are_passed_over_unless_they_may_be_results() {
     let error = read(&[rig.dir.path().join("Mes résultats/table.csv")], &plain()).unwrap_err();
     assert!(error.to_string().contains("is CSV"), "{error}");
 }
+
+#[test]
+fn simulated_jobs_are_no_part_of_a_chips_success_rate() {
+    let mut rig = Rig::new();
+    for (id, simulated, retries) in [("measured", false, 1), ("made", true, 0)] {
+        let (hardware, paths) = ("b200-lab".into(), vec!["bmk_a".into()]);
+        let jobs =
+            vec![Job { name: "a".into(), hardware, state: JobState::Succeeded, retries, paths, ..Job::default() }];
+        let made = with(row(1, 1.0, 1.0), json!({"tracemill": {"simulated": simulated}}));
+        rig.write(&format!("{id}/bmk_a/agg.json"), made.to_string());
+        Manifest { id: id.into(), jobs, ..Manifest::default() }.write(&rig.dir.path().join(id)).unwrap();
+        rig.ingest_path(id, &plain());
+    }
+    assert_eq!(
+        json!(rig.store.reliability(None, None).unwrap()),
+        json!([
+            {"hardware": "b200", "succeeded": 1, "total": 2},
+            {"hardware": "b200 (simulated)", "succeeded": 1, "total": 1},
+        ])
+    );
+}
