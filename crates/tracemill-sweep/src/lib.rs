@@ -25,7 +25,7 @@ mod worker;
 pub use error::Error;
 pub use failure::{Cause, Failure};
 pub use ledger::{Entry, Ledger, State};
-pub use plan::{Curve, Hook, Plan, faults};
+pub use plan::{Curve, Hook, Plan, catalog_key, faults};
 pub use settings::{ExecutorKind, Settings};
 pub use sweep::{Options, Results, Row, Sweep, is_followed, prune, stop};
 pub use worker::work;

@@ -5,5 +5,6 @@ pub(crate) mod best;
 pub(crate) mod compare;
 pub(crate) mod frontier;
 pub(crate) mod inventory;
+pub(crate) mod omissions;
 pub(crate) mod prices;
 mod spline;

@@ -1,8 +1,8 @@
 //! The jobs for the points of a catalog.
 
 use serde_json::Value;
-use tracemill_catalog::{Catalog, Engine, EvalConcurrency, Golden, Point, Recipe};
-use tracemill_store::Change;
+use tracemill_catalog::{Catalog, Engine, EvalConcurrency, Golden, Identity, Lengths, Point, Recipe, Topology};
+use tracemill_store::{CatalogKey, Change, Combination, Intent, Workload};
 
 use super::acceptance::Policy;
 use super::digest::{self, Contents};
@@ -91,6 +91,31 @@ impl Plan {
     }
 }
 
+/// What a point of a catalog runs, in the store's names.
+pub fn catalog_key(Point { key, setup, .. }: &Point) -> CatalogKey {
+    let Identity { model_prefix, runner, framework, precision, .. } = &setup.identity;
+    let fixed = |lengths: Lengths| Workload::Fixed { isl: lengths.input, osl: lengths.output };
+    CatalogKey {
+        key: key.to_string(),
+        combination: Combination::new(model_prefix, runner, framework, precision, setup.spec_decoding.name()),
+        workload: setup.workload.lengths().map_or(Workload::Agentic, fixed),
+    }
+}
+
+impl Draft<'_> {
+    fn intents(&self, means: &Means) -> impl Iterator<Item = Intent> {
+        let (CatalogKey { combination, workload, .. }, setup) = (catalog_key(self.point), &self.point.setup);
+        let disagg =
+            setup.disagg || matches!(&setup.topology, Topology::MultiNode { decode, .. } if decode.workers > 0);
+        let simulated = Some(means.preset == Some(Preset::Sim));
+        let intent = Intent { combination, workload, disagg, simulated, concurrency: 0 };
+        self.levels
+            .iter()
+            .filter(|_| !self.is_eval)
+            .map(move |&(concurrency, _)| Intent { concurrency, ..intent.clone() })
+    }
+}
+
 fn is_run_by_bash(variable: &str) -> bool {
     ["BASH_ENV", "PS4"].contains(&variable) || variable.starts_with("BASH_FUNC_")
 }
@@ -101,6 +126,7 @@ impl Builder<'_> {
             Ok(means) => means,
             Err(reason) => return self.skip(&draft, &reason),
         };
+        self.plan.intents.extend(draft.intents(&means));
         for variant in (0..means.recipes.len().max(1)).map(Some).chain([None]) {
             let levels: Vec<_> =
                 draft.levels.iter().filter(|(level, _)| means.variant_of(*level) == variant).cloned().collect();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tracemill_catalog::Lengths;
 use tracemill_replay::urls;
-use tracemill_store::{Labels, Workload};
+use tracemill_store::{Combination, Intent, Labels, UNKNOWN, Workload};
 
 use super::client::{self, Load};
 use super::digest::{self, Contents};
@@ -63,14 +63,25 @@ impl Curve {
         })
     }
 
+    fn intents(&self, workload: Workload) -> Vec<Intent> {
+        let Labels { hardware, framework, precision, .. } = &self.labels;
+        let [hardware, framework, precision] =
+            [hardware, framework, precision].map(|label| label.as_deref().unwrap_or(UNKNOWN));
+        let model = client::value_of(&self.args, "--model").unwrap_or_default().to_owned();
+        let combination = Combination { model, ..Combination::new("", hardware, framework, precision, "") };
+        let intent = Intent { combination, workload, disagg: false, simulated: None, concurrency: 0 };
+        self.concurrencies.iter().map(|&concurrency| Intent { concurrency, ..intent.clone() }).collect()
+    }
+
     pub fn plan(self) -> Result<Plan, Error> {
         let job = self.job(std::env::current_dir()?).map_err(Error::Refused)?;
         let artifacts =
             Artifacts { logs: None, files: job.name.clone(), is_shared: true, row: None, power: None, is_eval: false };
-        let hardware = self.labels.hardware.clone().unwrap_or_else(|| tracemill_store::UNKNOWN.to_owned());
+        let hardware = self.labels.hardware.clone().unwrap_or_else(|| UNKNOWN.to_owned());
         let planned = Planned { job, config_key: None, hardware, bucket: String::new(), canary_rank: None, artifacts };
         let mut plan = Plan { jobs: vec![planned], ..Plan::default() };
         let workload = self.lengths.map(|lengths| Workload::Fixed { isl: lengths.input, osl: lengths.output });
+        plan.intents = self.intents(workload.unwrap_or(Workload::Agentic));
         plan.manifest.labels = Labels { workload, ..self.labels };
         Ok(plan)
     }

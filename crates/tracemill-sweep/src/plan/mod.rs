@@ -16,6 +16,7 @@ mod names;
 mod placement;
 mod variables;
 
+pub use catalog::catalog_key;
 pub use curve::Curve;
 pub use faults::faults;
 pub use hook::Hook;

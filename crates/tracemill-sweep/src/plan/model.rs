@@ -1,6 +1,7 @@
 use serde_json::Value;
-use tracemill_store::Manifest;
+use tracemill_store::{Intent, Manifest, Omission, Query, Store};
 
+use crate::Error;
 use crate::job::{Job, folder_of};
 use crate::ledger::{Entry, State};
 
@@ -11,6 +12,8 @@ pub struct Plan {
     pub(crate) jobs: Vec<Planned>,
     /// Points for which there is no job, each skipped with its reason.
     pub(crate) unlaunchable: Vec<Entry>,
+    /// The points that are no evals, as the store will know them.
+    pub(crate) intents: Vec<Intent>,
     /// What is known of the sweep before it starts.
     pub(crate) manifest: Manifest,
     /// InferenceX's `changelog_metadata`.
@@ -72,6 +75,14 @@ impl Plan {
 
     pub fn unlaunchable(&self) -> &[Entry] {
         &self.unlaunchable
+    }
+
+    /// The latest points of a store that the sweep does not measure again, and would hide as an official run.
+    pub fn omissions(&self, store: &Store) -> Result<Vec<Omission>, Error> {
+        if self.manifest.append_only {
+            return Ok(Vec::new());
+        }
+        Ok(tracemill_store::omissions(&store.points(&Query::default())?, &self.intents))
     }
 
     /// Whether several of its jobs would use this machine's GPUs.

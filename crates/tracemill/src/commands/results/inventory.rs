@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use tracemill_catalog::{Catalog, Evals, Location, Selection};
-use tracemill_store::{CatalogKey, Combination, Holding, Inventory, Query, Store, SupportedModel, Workload};
+use tracemill_store::{CatalogKey, Holding, Inventory, Query, Store, SupportedModel};
 
 use super::show::{self, counted, joined};
 use crate::exit::Outcome;
@@ -37,18 +37,7 @@ pub(super) fn run(db: &Path, args: &Args) -> Outcome {
 
 fn catalog_keys(folder: &Path) -> anyhow::Result<Vec<CatalogKey>> {
     let matrix = Catalog::open(&Location::of(folder))?.plan(&Selection::all(), &Default::default(), Evals::None)?;
-    let key = |tracemill_catalog::Point { key, setup: s, .. }: &tracemill_catalog::Point| CatalogKey {
-        key: key.to_string(),
-        combination: Combination::new(
-            &s.identity.model_prefix,
-            &s.identity.runner,
-            &s.identity.framework,
-            &s.identity.precision,
-            s.spec_decoding.name(),
-        ),
-        workload: s.workload.lengths().map_or(Workload::Agentic, |l| Workload::Fixed { isl: l.input, osl: l.output }),
-    };
-    Ok(matrix.points.iter().map(key).collect())
+    Ok(matrix.points.iter().map(tracemill_sweep::catalog_key).collect())
 }
 
 fn print(inventory: &Inventory) -> io::Result<()> {

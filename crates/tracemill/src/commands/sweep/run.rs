@@ -81,6 +81,9 @@ pub(super) fn run(plan: Plan, settings: &Settings, base: &Path, flags: RunFlags,
             anyhow!("--prune drops results of a sweep that is continued; name it with --resume --output DIR").into()
         );
     }
+    let db = (!flags.no_ingest).then(|| base.join(flags.db.unwrap_or_else(|| "tracemill.db".into())));
+    let unofficial = flags.unofficial || flags.agentx_fast;
+    db.iter().filter(|_| !unofficial).try_for_each(|db| warn_of_omissions(&plan, db))?;
     if flags.dry_run {
         return show::dry_run(&plan, flags.json);
     }
@@ -89,7 +92,6 @@ pub(super) fn run(plan: Plan, settings: &Settings, base: &Path, flags: RunFlags,
         None if flags.resume => newest(base)?,
         None => base.join(SWEEPS).join(jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f").to_string()),
     };
-    let db = (!flags.no_ingest).then(|| base.join(flags.db.unwrap_or_else(|| "tracemill.db".into())));
     // A store that cannot be used must not be found out after the GPU-hours are spent.
     db.as_deref().map(Store::create).transpose()?;
     show::missing(plan.unlaunchable().iter(), "warning");
@@ -100,7 +102,7 @@ pub(super) fn run(plan: Plan, settings: &Settings, base: &Path, flags: RunFlags,
         retries: flags.retries.unwrap_or(settings.retries()),
         canary: flags.canary,
         fail_fast: flags.fail_fast,
-        unofficial: flags.unofficial || flags.agentx_fast,
+        unofficial,
         api_key,
     };
     if options.jobs > 1 && plan.shares_local_gpus() {
@@ -133,6 +135,17 @@ pub(super) fn run(plan: Plan, settings: &Settings, base: &Path, flags: RunFlags,
     let next = if is_complete { "" } else { "; the same command with --resume continues" };
     terminal::note(&format!("{}; see {}{next}", results.ledger.tally(), folder.join(Results::SUMMARY_FILE).display()));
     Ok(interrupt.exit_code().unwrap_or(ExitCode::from(u8::from(!is_complete))))
+}
+
+fn warn_of_omissions(plan: &Plan, db: &Path) -> anyhow::Result<()> {
+    let store = match Store::open_read_only(db) {
+        Err(tracemill_store::Error::NoStore(_)) => return Ok(()),
+        opened => opened?,
+    };
+    for omission in plan.omissions(&store)? {
+        terminal::warn(&format!("this sweep can hide {omission}; measure the whole curve, or give --unofficial"));
+    }
+    Ok(())
 }
 
 /// The store, unless it has not taken the sweep.

@@ -6,6 +6,7 @@ mod endings;
 mod evals;
 mod launchers;
 mod mock;
+mod omissions;
 mod real;
 mod resuming;
 mod rig;
