@@ -59,12 +59,16 @@ fn beside_the_harness_the_lanes_start_alike_and_the_totals_agree() {
         traces.path().display()
     );
     let harness = format!("{}/bin/aiperf", component("TRACEMILL_TEST_HARNESS"));
-    let [theirs, ours] = [harness.as_str(), env!("CARGO_BIN_EXE_tracemill")].map(|program| {
+    let replay = |program: &str| {
         let (ttft, gap) = (Duration::from_millis(300), Duration::from_millis(50));
         let timing = Timing::Fixed(Pace { ttft, gap, max_chunks: Some(4), ..Pace::default() });
         let rig = Rig::new(Config { timing, ..Config::default() });
         let ran = run(with_hub(program, &rig, &line).args(["--url", &rig.server.url()]));
         rig.finish(ran).expect_status(0)
+    };
+    let (theirs, ours) = std::thread::scope(|scope| {
+        let ours = scope.spawn(|| replay(env!("CARGO_BIN_EXE_tracemill")));
+        (replay(&harness), ours.join().unwrap())
     });
     let (their_plays, our_plays) = (first_plays(&theirs), first_plays(&ours));
     assert!(our_plays.len() >= 30);
