@@ -14,6 +14,12 @@ pub fn cell_text(text: &str) -> String {
     if is_formula && text.parse::<f64>().is_err() { format!("'{text}") } else { text.to_owned() }
 }
 
+/// To the nearest microsecond and without an offset, as upstream writes it.
+pub fn local_time(at_ns: u64, utc_offset_seconds: i32) -> Option<String> {
+    let instant = Timestamp::from_nanosecond(i128::from(at_ns) + 500).ok()?;
+    Some(format!("{:.6}", Offset::from_seconds(utc_offset_seconds).ok()?.to_datetime(instant)))
+}
+
 #[cfg(test)]
 mod tests {
     #[test]
@@ -21,10 +27,4 @@ mod tests {
         let cells = ["=1+1", "  @a", "\tb", "-2+3", "-2", "+Inf", "a=b"].map(super::cell_text);
         assert_eq!(cells, ["'=1+1", "'  @a", "'\tb", "'-2+3", "-2", "+Inf", "a=b"]);
     }
-}
-
-/// To the nearest microsecond and without an offset, as upstream writes it.
-pub fn local_time(at_ns: u64, utc_offset_seconds: i32) -> Option<String> {
-    let instant = Timestamp::from_nanosecond(i128::from(at_ns) + 500).ok()?;
-    Some(format!("{:.6}", Offset::from_seconds(utc_offset_seconds).ok()?.to_datetime(instant)))
 }
