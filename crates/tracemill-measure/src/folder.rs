@@ -48,7 +48,7 @@ impl RunFile {
         dir.join(self.name(info.file_prefix.as_deref()))
     }
 
-    fn name(self, prefix: Option<&str>) -> String {
+    pub(crate) fn name(self, prefix: Option<&str>) -> String {
         let (_, usual, suffix) = NAMES.iter().find(|(file, ..)| *file == self).expect("every file has a name");
         // Only the last component counts, so that no journal can send a recovery outside its folder.
         let Some(prefix) = prefix.and_then(|prefix| Path::new(prefix).file_name()?.to_str()) else {

@@ -7,14 +7,14 @@ mod record;
 mod records;
 mod requests;
 mod run;
-mod texts;
 mod validate;
 
 use serde_json::{Value, json};
+use tracemill_measure::RunFile;
 use tracemill_workload::Notify;
 
 use self::expected::Corpus;
-use self::folders::{Folders, RECORDS};
+use self::folders::Folders;
 use self::records::Records;
 pub use self::run::{AgenticRun, KvOffload};
 use crate::Error;
@@ -27,11 +27,11 @@ pub fn agentic(run: &AgenticRun, notify: Notify) -> Result<Aggregate, Error> {
     let deployment = &run.deployment;
     let mut findings = Findings::starting_with(deployment.check()?);
     let Folders { launcher, artifacts } = Folders::find(&run.dir, &mut findings)?;
-    let summary = validate::read_summary(&artifacts.join("profile_export_aiperf.json"), &mut findings);
+    let summary = validate::read_summary(&artifacts.of(RunFile::SummaryJson), &mut findings);
     let dataset = &summary["metadata"]["dataset"];
     let corpus = Corpus::load(run.hub.as_ref(), dataset, notify, &mut findings);
-    let records = Records::read(&artifacts.join(RECORDS), &corpus)?;
-    let metrics = Metrics::read(&artifacts.join("server_metrics_export.json"), &mut findings);
+    let records = Records::read(&artifacts.of(RunFile::Records), &corpus)?;
+    let metrics = Metrics::read(&artifacts.of(RunFile::ServerMetricsJson), &mut findings);
     validate::judge(run, &summary, &records, &metrics, &mut findings);
 
     let mut row = identity(run, &summary, &mut findings);

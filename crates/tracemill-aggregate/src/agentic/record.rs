@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use tracemill_measure::RecordText;
 
 use super::expected::Corpus;
-use super::texts::Text;
 use crate::input::{explain, parse_json};
 use crate::numbers::{is_non_finite, number, optional_count};
 
@@ -76,19 +76,9 @@ pub(super) struct Parsed {
     pub record: Option<Record>,
 }
 
-/// `None` for a blank line.
-pub(super) fn parse(text: &Text, corpus: &Corpus) -> Result<Option<Parsed>, Fault> {
-    // Files that were joined with `cat` keep their marks.
-    let json = text.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text.bytes).trim_ascii_end();
-    if json.is_empty() {
-        return Ok(None);
-    }
-    // A cut after a decimal point is reported as a bad number.
-    let is_cut = |error: &serde_json::Error| {
-        error.is_eof() || (error.is_syntax() && error.column() >= json.len() && !json.ends_with(b"}"))
-    };
-    let line: Line = parse_json(json)
-        .map_err(|error| if is_cut(&error) { Fault::Cut } else { Fault::NotJson(explain(&error, text.line)) })?;
+pub(super) fn parse(text: &RecordText, corpus: &Corpus) -> Result<Parsed, Fault> {
+    let line: Line = parse_json(text.json())
+        .map_err(|error| if text.is_cut(&error) { Fault::Cut } else { Fault::NotJson(explain(&error, text.line)) })?;
     let error_category = error_category(&line.error);
     if line.metadata.is_none() && line.metrics.is_none() && error_category.is_none() {
         return Err(Fault::Wrong("this is no request record: it has no metadata, metrics or error".to_owned()));
@@ -97,7 +87,7 @@ pub(super) fn parse(text: &Text, corpus: &Corpus) -> Result<Option<Parsed>, Faul
     let other_phase = metadata.benchmark_phase.clone().filter(|phase| phase != "profiling");
     let is_kept = other_phase.is_none() && error_category.is_none();
     let record = is_kept.then(|| record(&metadata, &line.metrics.unwrap_or_default(), corpus)).transpose()?;
-    Ok(Some(Parsed { other_phase, error_category, record }))
+    Ok(Parsed { other_phase, error_category, record })
 }
 
 fn record(metadata: &Metadata, metrics: &LineMetrics, corpus: &Corpus) -> Result<Record, Fault> {

@@ -1,19 +1,22 @@
 //! `profile_export.jsonl`, reduced to the few figures of each request that a row needs.
 
+use std::io;
 use std::path::Path;
 
 use rayon::prelude::*;
 use serde_json::{Map, Value, json};
+use tracemill_measure::{RecordText, record_texts};
 
 use super::expected::Corpus;
 use super::record::{Fault, Parsed, Record, parse};
-use super::texts::Texts;
 use crate::Error;
-use crate::input::open_text;
 use crate::numbers::sum;
 
 /// A longer span comes from a wrong timestamp, and would need a count for each of its seconds.
 const MAX_SPAN_DAYS: u64 = 31;
+/// Records are parsed on all cores, in batches of about this size.
+const BATCH_BYTES: usize = 8 << 20;
+const BATCH_RECORDS: usize = 16_384;
 
 #[derive(Default)]
 pub(super) struct Records {
@@ -33,17 +36,16 @@ pub(super) struct Records {
 impl Records {
     pub(super) fn read(path: &Path, corpus: &Corpus) -> Result<Self, Error> {
         let unreadable = |error| Error::reading(path, error);
-        let (mut texts, mut records) = (Texts::new(open_text(path)?).map_err(unreadable)?, Self::default());
+        let (mut texts, mut records) = (record_texts(path).map_err(unreadable)?, Self::default());
         loop {
-            let batch = texts.next_batch().map_err(unreadable)?;
+            let batch = next_batch(&mut texts).map_err(unreadable)?;
             if batch.is_empty() {
                 return records.check_span(path);
             }
             let parsed: Vec<_> = batch.par_iter().map(|text| parse(text, corpus)).collect();
             for (text, outcome) in batch.iter().zip(parsed) {
                 match outcome {
-                    Ok(Some(line)) => records.add(line),
-                    Ok(None) => {}
+                    Ok(line) => records.add(line),
                     Err(Fault::Cut) if text.ends_file && records.lines > 0 => records.is_torn = true,
                     Err(fault) => return Err(Error(format!("{}:{}: {fault}", path.display(), text.line))),
                 }
@@ -110,4 +112,15 @@ impl Records {
             },
         })
     }
+}
+
+/// Empty at the end of the file.
+fn next_batch(texts: &mut impl Iterator<Item = io::Result<RecordText>>) -> io::Result<Vec<RecordText>> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while bytes < BATCH_BYTES && batch.len() < BATCH_RECORDS {
+        let Some(text) = texts.next().transpose()? else { break };
+        bytes += text.json().len();
+        batch.push(text);
+    }
+    Ok(batch)
 }

@@ -9,7 +9,8 @@ use crate::power::Demand;
 
 #[derive(Clone)]
 pub struct AgenticRun {
-    /// Holds `aiperf_artifacts` and the launcher's files, or is itself the folder of the artifacts.
+    /// Holds `aiperf_artifacts` and the launcher's files, or is the folder of the artifacts, or the
+    /// run's summary or records.
     pub dir: PathBuf,
     pub deployment: Deployment,
     /// By default the run's own.

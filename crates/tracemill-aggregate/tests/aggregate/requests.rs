@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use tracemill_workload::hub::Hub;
 
-use crate::support::{Made, RECORDS, SUMMARY, assert_fields, codes, record, utf16};
+use crate::support::{Made, RECORDS, SERVER, SUMMARY, assert_fields, codes, record, utf16};
 
 #[test]
 fn a_sound_run_gives_its_figures_and_no_finding() {
@@ -198,15 +198,41 @@ fn a_run_gives_the_same_row_by_any_of_its_folders() {
 }
 
 #[test]
+fn a_run_is_found_under_any_prefix_and_by_its_files() {
+    let mut made = Made::new();
+    let usual = made.agentic().row;
+    for prefix in ["my run.1", "profile_export"] {
+        let folder = made.path(prefix);
+        for (name, ending) in [(RECORDS, ".jsonl"), (SUMMARY, ".json"), (SERVER, "_server_metrics.json")] {
+            made.write(&format!("{prefix}/{prefix}{ending}"), fs_err::read(made.path(name)).unwrap());
+        }
+        made.write(&format!("{prefix}/{prefix}_raw.jsonl"), record(0, 1000, 1.0).to_string());
+        for path in [folder.join(format!("{prefix}.jsonl")), folder.join(format!("{prefix}.json")), folder] {
+            made.agentic.dir = path;
+            assert_eq!(made.agentic().row, usual, "{}", made.agentic.dir.display());
+        }
+    }
+    made.write("aiperf_artifacts/a.jsonl", record(0, 1000, 1.0).to_string());
+    made.write("aiperf_artifacts/a.json", "{}");
+    for (path, requests, is_ambiguous) in [("", 2, true), (RECORDS, 2, false), ("aiperf_artifacts/a.json", 1, false)] {
+        made.agentic.dir = made.path(path);
+        let aggregate = made.agentic();
+        assert_eq!(aggregate.row["num_requests_total"], requests, "{path}");
+        assert_eq!(codes(&aggregate.warnings).contains(&"several_runs"), is_ambiguous, "{path}");
+    }
+}
+
+#[test]
 fn a_path_that_holds_no_run_is_refused_with_the_reason() {
     let mut made = Made::new();
     made.write("packed/profile_export.jsonl.gz", "");
-    made.write("prefixed/mine.jsonl", "");
+    made.write("other/mine.jsonl", r#"{"endpoint_url": "u"}"#);
+    made.write("other/mine.json", "{}");
     for (dir, advice) in [
         ("nowhere", "check the path"),
-        (RECORDS, "it is a file"),
+        ("raw.json", "it is a file of no run"),
         ("packed", "gunzip"),
-        ("prefixed", "--profile-export-prefix"),
+        ("other", "name the folder that has it"),
     ] {
         made.agentic.dir = made.path(dir);
         let error = made.try_agentic().unwrap_err().to_string();

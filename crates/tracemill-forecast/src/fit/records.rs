@@ -1,19 +1,16 @@
 //! Reads the successes of a run from `profile_export.jsonl`, which tracemill and the harness both write.
 
-use std::io::{BufRead, Read};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tracemill_measure::open_text;
+use tracemill_measure::{RunFile, RunPaths, record_texts};
 
 use crate::Error;
 
 const RECORDS: &str = "profile_export.jsonl";
 /// Where the records lie in a run's folder, a sweep's point and InferenceX's results.
 const FOLDERS: [&str; 3] = ["", "aiperf_artifacts", "results/aiperf_artifacts"];
-/// A line holds a number for each chunk: a million output tokens need about 10 MiB.
-const MAX_LINE_BYTES: u64 = 256 << 20;
 /// Far above any count of tokens, or time in milliseconds, of one request.
 const MAX_VALUE: f64 = 1e10;
 
@@ -68,36 +65,38 @@ struct Metric {
 
 /// The records of the run at `path`, which is its folder or the file itself.
 pub(super) fn find(path: &Path) -> Result<PathBuf, Error> {
-    let candidates = FOLDERS.map(|folder| path.join(folder).join(RECORDS));
-    [path.to_owned()].into_iter().chain(candidates).find(|file| file.is_file()).ok_or_else(|| {
-        Error(format!("--fit: there is no {RECORDS} in {}; name the folder of a run, or that file", path.display()))
-    })
+    if path.is_file() {
+        return Ok(path.to_owned());
+    }
+    let mut found = FOLDERS.iter().map(|folder| RunPaths::all_in(&path.join(folder)));
+    let runs = found.find(|runs| !runs.is_empty()).unwrap_or_default();
+    let files: Vec<_> = runs.iter().map(|run| run.of(RunFile::Records)).collect();
+    match &files[..] {
+        [] => Err(format!("there is no {RECORDS} in {}; name the folder of a run, or that file", path.display())),
+        [only] => Ok(only.clone()),
+        [first, second, ..] => {
+            Err(format!("{} and {} are of different runs; name one of them", first.display(), second.display()))
+        }
+    }
+    .map_err(|cause| Error(format!("--fit: {cause}")))
 }
 
 /// In the order of their starts.
 pub(super) fn read(path: &Path) -> Result<Vec<Record>, Error> {
     let unreadable = |error: std::io::Error| Error(format!("cannot read {}: {error}", path.display()));
-    let mut reader = open_text(path).map_err(unreadable)?;
-    let (mut records, mut text) = (Vec::new(), Vec::new());
-    for number in 1.. {
-        text.clear();
-        let length = (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut text).map_err(unreadable)? as u64;
-        // A run that was killed can end in part of a line.
-        let may_be_torn = !text.ends_with(b"\n") && !records.is_empty();
-        let parsed = match serde_json::from_slice::<Line>(&text) {
-            _ if length == 0 => break,
-            _ if length == MAX_LINE_BYTES => Err(format!("the line is past the limit of {} MiB", length >> 20)),
-            _ if text.trim_ascii().is_empty() => Ok(None),
+    let mut records = Vec::new();
+    for text in record_texts(path).map_err(unreadable)? {
+        let text = text.map_err(unreadable)?;
+        let parsed = match serde_json::from_slice::<Line>(text.json()) {
             Ok(line) => line.record(),
-            Err(error) if may_be_torn && !error.is_data() => Ok(None),
+            // A run that was killed can end in part of a record.
+            Err(error) if text.ends_file && text.is_cut(&error) && !records.is_empty() => Ok(None),
             Err(error) => Err(error.to_string().replace(" at line 1 column ", " at column ")),
         };
-        records.extend(parsed.map_err(|cause| {
-            Error(format!(
-                "{}:{number}: {cause}; --fit needs the {RECORDS} of a run, as it was written",
-                path.display()
-            ))
-        })?);
+        let place = || format!("{}:{}", path.display(), text.line);
+        records.extend(
+            parsed.map_err(|cause| Error(format!("{}: {cause}; --fit needs the {RECORDS} of a run", place())))?,
+        );
     }
     records.sort_by(|a, b| a.start.total_cmp(&b.start));
     Ok(records)

@@ -1,21 +1,17 @@
 //! A run's requests in a few dozen bytes each, from its journal or else from its records.
 
 use std::borrow::Cow;
-use std::io::BufRead;
-use std::path::Path;
 
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use tracemill_measure::{Phase, RequestFigures, open_text, visit_journal};
+use tracemill_measure::{Phase, RequestFigures, RunFile, RunPaths, record_texts, visit_journal};
 
 use crate::error::unreadable;
 
 /// Where the files of an agentic run are.
 pub(crate) struct RunFiles<'a> {
-    pub(crate) folder: &'a Path,
-    pub(crate) records: &'a Path,
-    pub(crate) server_metrics: &'a Path,
+    pub(crate) paths: RunPaths,
     pub(crate) summary: &'a serde_json::Value,
 }
 
@@ -52,7 +48,7 @@ impl Requests {
     pub(super) fn read(files: &RunFiles) -> Result<Self, String> {
         let mut requests = Self::default();
         let id = files.summary["benchmark_id"].as_str().unwrap_or_default();
-        let from_journal = visit_journal(files.folder, id, |request, figures| {
+        let from_journal = visit_journal(files.paths.folder(), id, |request, figures| {
             let (play, conversation) = (request.play as u32, requests.index_of(&request.conversation_id));
             let is_subagent = request.correlation_id != request.root_correlation_id;
             let added = requests.add(figures, (play, conversation), is_subagent, request.phase == Phase::Warmup);
@@ -69,16 +65,12 @@ impl Requests {
     }
 
     fn read_records(&mut self, files: &RunFiles) -> Result<(), String> {
-        let (mut input, mut line) = (open_text(files.records).map_err(unreadable)?, Vec::new());
-        for number in 1_u64.. {
-            line.clear();
-            if input.read_until(b'\n', &mut line).map_err(unreadable)? == 0 {
-                break;
-            }
-            match serde_json::from_slice(&line) {
+        for text in record_texts(&files.paths.of(RunFile::Records)).map_err(unreadable)? {
+            let text = text.map_err(unreadable)?;
+            match serde_json::from_slice(text.json()) {
                 Ok(record) => self.add_record(record),
-                Err(_) if line.trim_ascii().is_empty() || !line.ends_with(b"\n") => {}
-                Err(error) => return Err(format!("are broken in line {number} ({error})")),
+                Err(error) if text.ends_file && text.is_cut(&error) => {}
+                Err(error) => return Err(format!("are broken in the one that starts in line {} ({error})", text.line)),
             }
         }
         Ok(())

@@ -67,11 +67,12 @@ pub struct WorkerSeries {
 
 impl ServerOverTime {
     pub(super) fn read(files: &RunFiles, origin_ns: u64, grid: &OverTime) -> Result<Option<Self>, String> {
-        if !files.server_metrics.is_file() {
+        let path = files.paths.of(RunFile::ServerMetricsJson);
+        if !path.is_file() {
             return Ok(None);
         }
-        let mut export = Export::read(files.server_metrics)?;
-        if !export.has_slices() && files.folder.join(SCRAPES).is_file() {
+        let mut export = Export::read(&path)?;
+        if !export.has_slices() && files.paths.folder().join(SCRAPES).is_file() {
             export = sliced_again(files, grid.step_seconds)?;
         }
         let workers = |names| export.by_worker(names, origin_ns, grid);
@@ -106,7 +107,7 @@ fn combine(workers: &BTreeMap<String, Steps>, reduce: impl Fn(&[f32]) -> f32) ->
 /// A run without `--slice-duration` exports no series, but its journal of scrapes has them.
 fn sliced_again(files: &RunFiles, step_seconds: f64) -> Result<Export, String> {
     let scratch = tempfile::tempdir().map_err(unreadable)?;
-    let journal = std::path::absolute(files.folder.join(SCRAPES)).map_err(unreadable)?;
+    let journal = std::path::absolute(files.paths.folder().join(SCRAPES)).map_err(unreadable)?;
     std::os::unix::fs::symlink(journal, scratch.path().join(SCRAPES)).map_err(unreadable)?;
     let info = RunInfo { slice_seconds: Some(step_seconds.max(0.5)), ..RunInfo::default() };
     let bounds = |phase: &str| {

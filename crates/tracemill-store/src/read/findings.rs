@@ -1,6 +1,5 @@
 //! Tells what each file is, and collects what it holds.
 
-use std::io::BufRead;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,7 +8,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
-use tracemill_measure::open_text;
+use tracemill_measure::holds_records;
 
 use super::fields::Checked;
 use super::files::FoundFile;
@@ -93,7 +92,7 @@ impl Findings {
                     rows::eval_with_samples(&row, samples, &file.place).map(|item| self.add(item, &origin(file, 1)));
                 added.unwrap_or_else(|reason| self.skip(&file.place, reason));
             }
-        } else if name.ends_with(".journal") || is_records(&file.path) {
+        } else if name.ends_with(".journal") || name == raw::RECORDS || holds_records(&file.path) {
             raw::check_has_summary(file)?;
         } else if name.to_lowercase().ends_with(".csv") {
             return Err("is CSV, which cannot be ingested; give JSON, as `results export --json` writes it".to_owned());
@@ -180,10 +179,4 @@ fn origin(file: &FoundFile, rows: usize) -> Arc<Origin> {
 
 fn is_bulk(name: &str) -> bool {
     (name.starts_with("sample") && name.ends_with(".jsonl")) || BULK_ENDINGS.iter().any(|ending| name.ends_with(ending))
-}
-
-fn is_records(path: &Path) -> bool {
-    let starts_so = |text: &[u8]| text.trim_ascii_start().starts_with(br#"{"metadata""#);
-    path.extension().is_some_and(|extension| extension == "jsonl")
-        && (path.ends_with(raw::RECORDS) || open_text(path).is_ok_and(|mut text| text.fill_buf().is_ok_and(starts_so)))
 }

@@ -8,14 +8,13 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use serde_json::{Map, Value};
 use tracemill_aggregate::{AgenticRun, Demand, FixedRun, PowerPackage};
-use tracemill_measure::{RunFile, RunInfo, Warning};
+use tracemill_measure::{RunFile, RunPaths, Warning};
 
 use super::fields::{Checked, Fields, count, number};
 use super::files::FoundFile;
 use super::rows::{aggregate_point, quality_of_summary};
 use crate::batch::NewPoint;
 use crate::detail::{Detail, RunFiles};
-use crate::error::unreadable;
 use crate::model::deployment::{Deployment, UNKNOWN, Workload};
 use crate::model::metrics::{Metrics, RATES};
 use crate::model::point::Id;
@@ -23,7 +22,6 @@ use crate::model::quality::LENGTHS_GUESSED;
 
 pub(super) const RECORDS: &str = "profile_export.jsonl";
 const SUMMARY: &str = "profile_export_aiperf.json";
-const SERVER_METRICS: &str = "server_metrics_export.json";
 /// The lists of a fixed-length result that grow with its requests.
 const COLUMNS: [&str; 6] = ["input_lens", "output_lens", "ttfts", "itls", "generated_texts", "errors"];
 /// Upstream's default, which the scenario also sets.
@@ -146,24 +144,8 @@ impl RawRun {
         point.provenance.extend(facts.chain(block["provenance"].as_object().cloned().unwrap_or_default()));
     }
 
-    /// Under `--profile-export-prefix` the summary's name gives those of the other files.
-    fn sibling(&self, file: RunFile) -> PathBuf {
-        let file_prefix = Some(self.file.name().to_owned()).filter(|name| name != SUMMARY);
-        file.path(self.folder(), &RunInfo { file_prefix, ..RunInfo::default() })
-    }
-
-    fn folder(&self) -> &Path {
-        self.file.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
-    }
-
     fn agentic_detail(&self) -> (Option<Detail>, Option<String>) {
-        let (records, server_metrics) = (self.sibling(RunFile::Records), self.sibling(RunFile::ServerMetricsJson));
-        let files = RunFiles {
-            folder: self.folder(),
-            records: &records,
-            server_metrics: &server_metrics,
-            summary: &self.summary,
-        };
+        let files = RunFiles { paths: RunPaths::of_file(&self.file.path), summary: &self.summary };
         match Detail::of_agentic_run(&files) {
             Ok((detail, fault)) => {
                 (Some(detail), fault.map(|fault| format!("the server's metrics are unusable: {fault}")))
@@ -194,16 +176,13 @@ impl RawRun {
     }
 
     fn agentic_row(&self) -> Checked<Value> {
-        if !self.sibling(RunFile::Records).is_file() {
+        if !RunPaths::of_file(&self.file.path).of(RunFile::Records).is_file() {
             return Err(format!("has no {RECORDS} beside it, from which the figures come; fetch that too"));
         }
-        // The aggregator reads only the usual names.
-        let renamed =
-            (self.file.name() != SUMMARY).then(|| self.under_usual_names()).transpose().map_err(unreadable)?;
         let mut phases = self.summary["input_config"]["phases"].as_array().into_iter().flatten();
         let threshold = phases.find_map(|phase| number(&phase["failed_request_threshold"]));
         let run = AgenticRun {
-            dir: renamed.as_ref().map_or(self.folder(), tempfile::TempDir::path).to_owned(),
+            dir: self.file.path.clone(),
             deployment: one_unknown_gpu(),
             model: None,
             concurrency: None,
@@ -215,20 +194,6 @@ impl RawRun {
             hub: None,
         };
         Ok(tracemill_aggregate::agentic(&run, &|_| {}).map_err(|error| error.to_string())?.row)
-    }
-
-    fn under_usual_names(&self) -> std::io::Result<tempfile::TempDir> {
-        let folder = tempfile::tempdir()?;
-        let files = [
-            (RunFile::SummaryJson, SUMMARY),
-            (RunFile::Records, RECORDS),
-            (RunFile::ServerMetricsJson, SERVER_METRICS),
-        ];
-        for (path, name) in files.map(|(file, name)| (self.sibling(file), name)).into_iter().filter(|(p, _)| p.exists())
-        {
-            std::os::unix::fs::symlink(std::path::absolute(path)?, folder.path().join(name))?;
-        }
-        Ok(folder)
     }
 
     /// With a warning if the lengths had to be guessed.

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tracemill_store::{Detail, IngestOptions, Labels, Scope, Topology, Workload};
 
 use crate::support::{Rig, assert_near, row, rows, shared, with};
@@ -132,6 +132,31 @@ fn a_detail_accounts_for_every_request_and_token() {
     let timeline = detail.timeline.unwrap();
     let tracks: Vec<_> = timeline.lanes[2].tracks.iter().map(|track| (track.is_subagent, track.spans.len())).collect();
     assert_eq!((timeline.lanes_in_run, tracks), (3, vec![(false, 16), (true, 4)]));
+}
+
+#[test]
+fn records_in_any_layout_and_under_any_prefix_give_the_same_point_and_detail() {
+    let mut rig = Rig::new();
+    write_run(&rig, "run", 3, 20);
+    let read = |name: &str| fs_err::read_to_string(rig.dir.path().join("run").join(name)).unwrap();
+    let [lines, summary, server] =
+        ["profile_export.jsonl", "profile_export_aiperf.json", "server_metrics_export.json"].map(read);
+    rig.ingest_path("run", &IngestOptions::default());
+    let point_and_detail = |rig: &Rig| {
+        let point = rig.points(Scope::Latest).remove(0);
+        json!([point.metrics, point.quality, rig.store.detail(point.id).unwrap().unwrap()])
+    };
+    let records: Vec<Value> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let indented: String = records.iter().map(|record| format!("{record:#}\n")).collect();
+    let joined = lines.replace("\n{", "\n\u{feff}{");
+    for layout in [indented, json!(records).to_string(), lines.replace('\n', "\r"), joined] {
+        let mut other = Rig::new();
+        other.write("run/mine.jsonl", &layout);
+        other.write("run/mine.json", &summary);
+        other.write("run/mine_server_metrics.json", &server);
+        assert_eq!(other.ingest_path("run", &IngestOptions::default()).skipped, []);
+        assert!(point_and_detail(&other) == point_and_detail(&rig), "{layout:.60}");
+    }
 }
 
 #[test]

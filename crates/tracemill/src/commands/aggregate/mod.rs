@@ -30,7 +30,7 @@ enum Kind {
     /// The row of a replay, by tracemill or by the AgentX harness
     #[command(after_help = ABOUT_VARIABLES)]
     Agentic {
-        /// The run's folder, in place of --result-dir
+        /// The run's folder, or its summary or records, in place of --result-dir
         dir: Option<PathBuf>,
         #[command(flatten)]
         flags: Flags<flags::Agentic>,

@@ -152,6 +152,19 @@ fn a_run_without_counts_of_cached_tokens_gets_them_from_its_traces() {
 }
 
 #[test]
+fn a_run_with_a_prefix_is_found_but_not_chosen_among_several() {
+    let folder = Folder::with_traces();
+    let write_run = |prefix: &str| {
+        folder.write(&format!("{prefix}.jsonl"), lines(&records(1000)[..60]));
+        folder.write(&format!("{prefix}.json"), "{}");
+    };
+    write_run("a");
+    assert_eq!(folder.forecast(&format!("{LOAD} --concurrency 4 --fit ."))["fit"]["records"], "./a.jsonl");
+    write_run("b");
+    assert!(folder.refusal(&format!("{LOAD} --fit .")).contains("./a.jsonl and ./b.jsonl are of different runs"));
+}
+
+#[test]
 fn records_are_read_as_people_save_them_or_refused_with_the_line() {
     let folder = Folder::with_traces();
     let clean = lines(&records(1000)[..60]);
@@ -160,6 +173,11 @@ fn records_are_read_as_people_save_them_or_refused_with_the_line() {
     let utf16: Vec<u8> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let wanted = fitted(&folder, &clean, "");
     assert!(fitted(&folder, saved, "") == wanted && fitted(&folder, utf16, "") == wanted);
+    let list = Value::from(&records(1000)[..60]);
+    let indented: String = list.as_array().unwrap().iter().map(|record| format!("{record:#}\n")).collect();
+    for layout in [format!("{indented}{{\n \"a\": 1."), indented, list.to_string(), format!("{list:#}")] {
+        assert!(fitted(&folder, &layout, "") == wanted, "{layout:.60}");
+    }
 
     for (content, said) in [
         (format!("{clean}{{\"metadata\n{clean}"), "profile_export.jsonl:61: "),

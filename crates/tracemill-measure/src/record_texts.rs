@@ -1,19 +1,44 @@
 //! Cuts `profile_export.jsonl` into the texts of its records, also after an editor or `jq` has laid it out anew.
 
 use std::io::{self, BufRead, Read};
+use std::path::Path;
+
+use crate::input::open_text;
 
 /// A record holds a number for each chunk: a million output tokens need about 10 MiB.
 const MAX_RECORD_BYTES: usize = 256 << 20;
-/// Records are parsed on all cores, in batches of about this size.
-const BATCH_BYTES: usize = 8 << 20;
-const BATCH_RECORDS: usize = 16_384;
 
-pub(super) struct Text {
-    pub bytes: Vec<u8>,
+/// What should be the JSON of one record.
+pub struct RecordText {
+    bytes: Vec<u8>,
     /// The line on which it starts, from 1.
     pub line: usize,
     /// The file ended before the text did, as after a crash.
     pub ends_file: bool,
+}
+
+impl RecordText {
+    pub fn json(&self) -> &[u8] {
+        // Files that were joined with `cat` keep their marks.
+        self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes).trim_ascii_end()
+    }
+
+    /// Whether the parser's error says only that the record stops halfway.
+    pub fn is_cut(&self, error: &serde_json::Error) -> bool {
+        let json = self.json();
+        let last_line = json.rsplit(|&byte| byte == b'\n').next().unwrap_or(json);
+        let lines = json.split(|&byte| byte == b'\n').count();
+        // A cut after a decimal point is reported as a bad number.
+        let is_at_end = (error.line(), error.column()) >= (lines, last_line.len());
+        error.is_eof() || (error.is_syntax() && is_at_end && !json.ends_with(b"}"))
+    }
+}
+
+/// The records of a file, without its blank lines.
+pub fn record_texts(path: &Path) -> io::Result<impl Iterator<Item = io::Result<RecordText>> + use<>> {
+    let mut reader = open_text(path)?;
+    let mut texts = Texts { layout: Layout::of(reader.fill_buf()?), reader, line: 1 };
+    Ok(std::iter::from_fn(move || texts.next_text().transpose()))
 }
 
 #[derive(Clone, Copy)]
@@ -33,7 +58,7 @@ impl Layout {
     }
 }
 
-pub(super) struct Texts<R> {
+struct Texts<R> {
     reader: R,
     layout: Layout,
     /// The line of the next byte.
@@ -41,43 +66,36 @@ pub(super) struct Texts<R> {
 }
 
 impl<R: BufRead> Texts<R> {
-    pub(super) fn new(mut reader: R) -> io::Result<Self> {
-        Ok(Self { layout: Layout::of(reader.fill_buf()?), reader, line: 1 })
-    }
-
-    /// Empty at the end of the file.
-    pub(super) fn next_batch(&mut self) -> io::Result<Vec<Text>> {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        while bytes < BATCH_BYTES && batch.len() < BATCH_RECORDS {
+    fn next_text(&mut self) -> io::Result<Option<RecordText>> {
+        loop {
             let text = match self.layout {
                 Layout::Lines => self.next_line()?,
                 Layout::Free => self.next_object()?,
             };
             match text.bytes.len() {
-                0 => break,
+                0 => return Ok(None),
                 MAX_RECORD_BYTES => {
                     let (line, limit) = (text.line, MAX_RECORD_BYTES >> 20);
                     let cause =
                         format!("line {line} starts a record past the limit of {limit} MiB; keep one record a line");
                     return Err(io::Error::other(cause));
                 }
-                length => bytes += length,
+                _ if text.json().is_empty() => {}
+                _ => return Ok(Some(text)),
             }
-            batch.push(text);
         }
-        Ok(batch)
     }
 
-    fn next_line(&mut self) -> io::Result<Text> {
+    fn next_line(&mut self) -> io::Result<RecordText> {
         let mut bytes = Vec::new();
         self.reader.by_ref().take(MAX_RECORD_BYTES as u64).read_until(b'\n', &mut bytes)?;
         self.line += 1;
-        Ok(Text { ends_file: !bytes.ends_with(b"\n"), bytes, line: self.line - 1 })
+        Ok(RecordText { ends_file: !bytes.ends_with(b"\n"), bytes, line: self.line - 1 })
     }
 
     /// Passes over blank space and a list's punctuation. Anything else stays in the text, for the parser to report.
-    fn next_object(&mut self) -> io::Result<Text> {
-        let mut text = Text { bytes: Vec::new(), line: self.line, ends_file: true };
+    fn next_object(&mut self) -> io::Result<RecordText> {
+        let mut text = RecordText { bytes: Vec::new(), line: self.line, ends_file: true };
         let (mut depth, mut is_in_string, mut is_escaped) = (0i64, false, false);
         for byte in self.reader.by_ref().bytes() {
             let byte = byte?;
