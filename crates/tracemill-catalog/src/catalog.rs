@@ -12,6 +12,7 @@ use crate::runners::Runners;
 use crate::settings::Settings;
 use crate::tree::{Overlay, Tree, slashed};
 use crate::words::{nearest, quoted};
+use crate::yaml::Node;
 
 /// Where to find a catalog. Relative paths start at `folder`.
 #[derive(Clone, Default)]
@@ -156,8 +157,14 @@ impl Catalog {
 
     /// Whether every master file is YAML, so that a key that is not here is really absent.
     pub(crate) fn knows_all_keys(&self) -> bool {
-        let mut documents = self.masters.iter().filter_map(|path| self.tree.document(path));
-        documents.all(|document| document.root.as_ref().is_some_and(|root| root.is_map() || root.is_null()))
+        self.unreadable_masters().next().is_none()
+    }
+
+    pub(crate) fn unreadable_masters(&self) -> impl Iterator<Item = &String> {
+        let is_readable = |root: &Node| root.is_map() || root.is_null();
+        (self.masters.iter()).filter(move |path| {
+            self.tree.document(path).is_some_and(|file| !file.root.as_ref().is_some_and(is_readable))
+        })
     }
 
     pub(crate) fn entry(&self, key: &str) -> Option<&Entry> {

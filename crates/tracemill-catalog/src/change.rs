@@ -55,7 +55,7 @@ impl<'a> Change<'a> {
     pub(crate) fn since(head: &'a Catalog, base_ref: &str) -> Result<Self, Error> {
         let git = head.tree.git();
         let tip = git.commit(base_ref)?;
-        let fork = git.fork_point(&tip).unwrap_or_else(|| tip.clone());
+        let fork = git.fork_point(&tip)?;
         let base = head.at_commit(&fork)?;
         let (head_log, mut base_log, mut is_behind) = (Changelog::of(head), Changelog::of(&base), false);
         let path = head.changelog_path();

@@ -74,9 +74,30 @@ impl Git {
         self.line(&["symbolic-ref", "--quiet", "--short", "HEAD"])
     }
 
-    /// The last commit that `commit` shares with the working tree, counting a merge in progress.
-    pub(crate) fn fork_point(&self, commit: &str) -> Option<String> {
-        self.line(&["merge-base", commit, "HEAD", "MERGE_HEAD"]).or_else(|| self.line(&["merge-base", commit, "HEAD"]))
+    /// A branch is checked out, and it is not the main one.
+    pub(crate) fn is_on_side_branch(&self) -> bool {
+        self.current_branch().is_some_and(|branch| !["main", "master"].contains(&&*branch))
+    }
+
+    /// The last commit that `commit` shares with the working tree, counting a merge in progress. If their histories
+    /// are unrelated, it is `commit`.
+    pub(crate) fn fork_point(&self, commit: &str) -> Result<String, Error> {
+        let with_merge = self.line(&["merge-base", commit, "HEAD", "MERGE_HEAD"]);
+        if let Some(fork) = with_merge.or_else(|| self.line(&["merge-base", commit, "HEAD"])) {
+            return Ok(fork);
+        }
+        // A shallow clone hides the parents of its commits, but their objects still name them.
+        let head = self.line(&["cat-file", "commit", "HEAD"]).unwrap_or_default();
+        let mut header = head.lines().take_while(|line| !line.is_empty());
+        let is_parent = header.any(|line| line.strip_prefix("parent ") == Some(commit));
+        if is_parent || self.line(&["rev-parse", "--is-shallow-repository"]).as_deref() != Some("true") {
+            return Ok(commit.to_owned());
+        }
+        Err(Error::Refused(format!(
+            "the clone at {} is too shallow to tell where this branch left its base; run `git fetch --unshallow`, \
+             or check out with `fetch-depth: 0`",
+            self.root.display()
+        )))
     }
 
     /// The way from the repository's top to the catalog's root: empty, or ending in `/`.

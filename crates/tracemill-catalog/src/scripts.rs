@@ -95,6 +95,47 @@ pub(crate) fn archived_path(path: &str) -> String {
 
 /// A line of shell or YAML without its comment.
 pub(crate) fn code(line: &str) -> &str {
-    let starts_comment = |&(at, _): &(usize, &str)| line[..at].chars().next_back().is_none_or(char::is_whitespace);
-    line.match_indices('#').find(starts_comment).map_or(line, |(at, _)| &line[..at])
+    let bytes = line.as_bytes();
+    let mut at = 0;
+    while let Some(&byte) = bytes.get(at) {
+        let before = at.checked_sub(1).map(|before| bytes[before]);
+        match byte {
+            b'#' if before.is_none_or(|before| before.is_ascii_whitespace()) => return &line[..at],
+            // After a letter it is an apostrophe, and without a partner it may close a string of an earlier line.
+            b'"' | b'\'' if !before.is_some_and(|before| before.is_ascii_alphanumeric()) => {
+                at += quoted_length(&bytes[at + 1..], byte).unwrap_or(0);
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    line
+}
+
+/// Up to and with the closing quote.
+fn quoted_length(rest: &[u8], quote: u8) -> Option<usize> {
+    let mut is_escaped = false;
+    let closes = |&byte: &u8| {
+        let closes = byte == quote && !is_escaped;
+        is_escaped = quote == b'"' && byte == b'\\' && !is_escaped;
+        closes
+    };
+    Some(rest.iter().position(closes)? + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_comment_starts_outside_quotes() {
+        for (line, code) in [
+            ("# all", ""),
+            ("a#b $# c # d", "a#b $# c "),
+            (r#"echo "try #1 \" #2"; run # it"#, r#"echo "try #1 \" #2"; run "#),
+            (r"X='\' é # it's 'late'", r"X='\' é "),
+            ("- don't # it's late", "- don't "),
+            (r#"" # the end of a string"#, r#"" "#),
+        ] {
+            assert_eq!(super::code(line), code);
+        }
+    }
 }

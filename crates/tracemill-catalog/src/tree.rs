@@ -13,6 +13,8 @@ use crate::yaml::Document;
 
 /// The largest real file, the changelog, has 400 KB.
 const FILE_BYTES_MAX: u64 = 64 << 20;
+/// As in Linux.
+const LINKS_MAX: usize = 40;
 
 /// Files that differ from the disk: their content, or `None` if they do not exist.
 pub(crate) type Overlay = BTreeMap<String, Option<Vec<u8>>>;
@@ -25,6 +27,7 @@ pub(crate) struct Tree {
     disk_documents: Rc<Documents>,
     /// Hundreds of items ask for the same few scripts and recipes.
     is_on_disk: Rc<RefCell<HashMap<String, bool>>>,
+    link_targets: Rc<RefCell<HashMap<String, Option<String>>>>,
 }
 
 type Documents = RefCell<HashMap<String, Option<Rc<Document>>>>;
@@ -37,12 +40,19 @@ impl Tree {
             overlay_documents: Documents::default(),
             disk_documents: Rc::default(),
             is_on_disk: Rc::default(),
+            link_targets: Rc::default(),
         }
     }
 
     pub(crate) fn overlaid(&self, overlay: Overlay) -> Self {
-        let (disk_documents, is_on_disk) = (Rc::clone(&self.disk_documents), Rc::clone(&self.is_on_disk));
-        Self { root: self.root.clone(), overlay, overlay_documents: Documents::default(), disk_documents, is_on_disk }
+        Self {
+            root: self.root.clone(),
+            overlay,
+            overlay_documents: Documents::default(),
+            disk_documents: Rc::clone(&self.disk_documents),
+            is_on_disk: Rc::clone(&self.is_on_disk),
+            link_targets: Rc::clone(&self.link_targets),
+        }
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -58,11 +68,33 @@ impl Tree {
     }
 
     pub(crate) fn is_overlaid(&self, path: &str) -> bool {
-        self.overlay.contains_key(path)
+        self.in_overlay(path).is_some()
+    }
+
+    /// A link has the content of the file that it leads to, in this revision.
+    fn in_overlay(&self, path: &str) -> Option<&Option<Vec<u8>>> {
+        let linked = || self.behind_links(path).find_map(|target| self.overlay.get(&target));
+        self.overlay.get(path).or_else(|| if self.overlay.is_empty() { None } else { linked() })
+    }
+
+    /// The other paths in the catalog by way of which the disk's symbolic links take `path` to its file.
+    pub(crate) fn behind_links(&self, path: &str) -> impl Iterator<Item = String> {
+        let follow = |path: &str| {
+            self.link_targets.borrow_mut().entry(path.to_owned()).or_insert_with(|| self.link_target(path)).clone()
+        };
+        std::iter::successors(follow(path), move |path| follow(path)).take(LINKS_MAX)
+    }
+
+    /// One step, which is taken even if the file is gone.
+    fn link_target(&self, path: &str) -> Option<String> {
+        let written = self.root.join(path);
+        let next = written.read_link().map_or_else(|_| written.clone(), |target| written.with_file_name(target));
+        let real = next.parent()?.canonicalize().ok()?.join(next.file_name()?);
+        Some(slashed(real.strip_prefix(&self.root).ok()?)).filter(|real| real != path)
     }
 
     pub(crate) fn exists(&self, path: &str) -> bool {
-        match self.overlay.get(path) {
+        match self.in_overlay(path) {
             Some(content) => content.is_some(),
             None => {
                 let is_file = || self.root.join(path).metadata().is_ok_and(|metadata| !metadata.is_dir());
@@ -73,7 +105,7 @@ impl Tree {
 
     /// `None` if there is no such file. One that cannot be read says so in its `damage`.
     pub(crate) fn source(&self, path: &str) -> Option<Arc<Source>> {
-        if let Some(content) = self.overlay.get(path) {
+        if let Some(content) = self.in_overlay(path) {
             return content.as_ref().map(|bytes| Source::decode(path, bytes));
         }
         self.exists(path).then(|| match read_bounded(&self.root.join(path)) {

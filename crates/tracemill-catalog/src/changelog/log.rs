@@ -1,5 +1,6 @@
 //! The changelog's schema.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::catalog::Catalog;
@@ -52,6 +53,12 @@ impl LogEntry {
     /// The entry as written, up to the next one.
     pub(crate) fn text(&self) -> &str {
         self.place.source.lines(self.place.line, self.last_line)
+    }
+
+    /// Where that text is in its file.
+    pub(crate) fn span(&self) -> Range<usize> {
+        let start = self.place.source.offset(self.place.line);
+        start..start + self.text().len()
     }
 }
 

@@ -56,10 +56,7 @@ pub(crate) fn change_faults(base: &Changelog, head: &Changelog, repository: Opti
 
 fn history_faults(comparison: &Comparison, head: &Changelog) -> Vec<Fault> {
     let mut faults = Vec::new();
-    for run in comparison
-        .deleted
-        .chunk_by(|a, b| a.place.source.offset(a.place.line) + a.text().len() == b.place.source.offset(b.place.line))
-    {
+    for run in comparison.deleted.chunk_by(|a, b| a.span().end == b.span().start) {
         let more = if run.len() > 1 { format!(" and the {} after it", run.len() - 1) } else { String::new() };
         let message = format!("the change deletes the changelog entry for {}{more}", run[0].link.text);
         let place = head.source.at(run[0].place.line.min(head.source.line_count()));

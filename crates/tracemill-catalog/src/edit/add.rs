@@ -20,6 +20,11 @@ impl Catalog {
         if entry.description.is_empty() || entry.description.iter().any(|line| line.trim().is_empty()) {
             return Err(Error::Refused("an entry needs a description, with no empty line".to_owned()));
         }
+        if entry.no_evals && self.layout == Layout::Root {
+            return Err(Error::Refused(
+                "only the later layout's changelog has `no-evals`; leave the flag out".to_owned(),
+            ));
+        }
         let git = self.tree.git();
         let base_ref = base_ref.or_else(|| git.main_branch()).or_else(|| git.find_commit("HEAD").map(|_| "HEAD"));
         let change = base_ref.map(|base_ref| Change::since(self, base_ref)).transpose()?;
@@ -38,8 +43,7 @@ impl Catalog {
         if let (Some(sweep), Some(old)) = (&mut sweep, earlier.iter().find(|old| only_one && !old.retired)) {
             absorb(sweep, old)?;
             link = if entry.pr.is_some() { link } else { old.link.text.clone() };
-            let start = log.source.offset(old.place.line);
-            text.replace_range(start..start + old.text().len(), "");
+            text.replace_range(old.span(), "");
             kept -= 1;
         }
         let mut edit = Edit::new(self);
@@ -62,7 +66,15 @@ impl Catalog {
             Some(change) => Comparison::of(&change.base_log, log).added,
             None => log.entries[first..].iter().collect(),
         };
-        plan_entries(self, change.map_or(self, |change| &change.base), &entries, ChangeOptions::default()).map(drop)
+        let base = change.map_or(self, |change| &change.base);
+        plan_entries(self, base, &entries, ChangeOptions::default())?;
+        for entry in log.entries[first..].iter().filter(|entry| !entry.retired && !entry.append_only) {
+            if plan_entries(self, base, &[entry], ChangeOptions::default())?.0.is_empty() {
+                let cause = "the entry would select no point; check `--scenario-type`";
+                return Err(Error::Refused(format!("{cause}, and mind that only agentic and 8k1k points have evals")));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -114,9 +126,17 @@ fn for_touches(
 
 /// The later layout allows one entry for each pull request, so a second one takes in the first.
 fn absorb(new: &mut NewEntry, old: &LogEntry) -> Result<(), Error> {
-    if old.text().lines().any(|line| code(line) != line && !line.contains(['"', '\''])) {
-        let message = "this change has its one entry already, and rewriting it would lose its comments";
-        return Err(Fault::new(&old.place, message, format!("add {} to it by hand", new.keys.join(", "))).into());
+    let old_flags = (old.evals_only, old.all_evals, old.no_evals, old.append_only, old.eval_min_prefill_ep);
+    let loss = match (new.evals_only, new.all_evals, new.no_evals, new.append_only, new.eval_min_prefill_ep) {
+        _ if old.text().lines().any(|line| code(line) != line) => Some(("rewriting it would lose its comments", "")),
+        flags if flags != old_flags => Some(("that has other flags", "give the same flags, or ")),
+        _ => None,
+    };
+    if let Some((cause, remedy)) = loss {
+        let message = format!("this change has its one entry already, and {cause}");
+        return Err(
+            Fault::new(&old.place, message, format!("{remedy}add {} to it by hand", new.keys.join(", "))).into()
+        );
     }
     new.keys.retain(|key| !old.names(key));
     new.keys.splice(..0, old.keys.iter().map(|key| key.text.clone()));
@@ -125,10 +145,5 @@ fn absorb(new: &mut NewEntry, old: &LogEntry) -> Result<(), Error> {
     if old.scenario_types.as_ref() != Some(&new.scenario_types) {
         new.scenario_types.clear();
     }
-    new.evals_only &= old.evals_only;
-    new.append_only &= old.append_only;
-    new.no_evals &= old.no_evals;
-    new.all_evals &= old.all_evals;
-    new.eval_min_prefill_ep = new.eval_min_prefill_ep.or(old.eval_min_prefill_ep);
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The recipes and scripts that only retired entries used.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::cut::Part;
 use super::transaction::{Action, Edit};
@@ -50,9 +50,17 @@ pub(super) fn clear(catalog: &Catalog, edit: &mut Edit, parts: &[Part], purge: b
         part.scenario_types().into_iter().flat_map(|kind| files(catalog, part.entry, kind)).collect::<Vec<_>>()
     };
     let own_folder = catalog.root().join(catalog.layout.path("benchmarks"));
+    let recipe_roots = catalog.settings.recipe_roots.iter().map(|root| catalog.root().join(root).join("recipes"));
+    let recipe_roots: Vec<_> = recipe_roots.filter_map(|folder| folder.canonicalize().ok()).collect();
     let is_own = |path: &String| {
-        catalog.root().join(split(path).0).canonicalize().is_ok_and(|folder| folder.starts_with(&own_folder))
+        catalog.root().join(split(path).0).canonicalize().is_ok_and(|folder| {
+            folder.starts_with(&own_folder) && !recipe_roots.iter().any(|root| folder.starts_with(root))
+        })
     };
+    let mut links = BTreeMap::new();
+    for link in after.tree.all_files().into_iter().chain(in_use.iter().chain(&in_archived_use).cloned()) {
+        links.extend(catalog.tree.behind_links(&link).map(|target| (target, link.clone())));
+    }
 
     let mut actions = Vec::new();
     for path in parts.iter().flat_map(of_part).collect::<BTreeSet<_>>() {
@@ -65,6 +73,10 @@ pub(super) fn clear(catalog: &Catalog, edit: &mut Edit, parts: &[Part], purge: b
             edit.notes.push(format!("kept {path}, which lies outside the catalog's own folders"));
         } else if in_use.contains(&path) {
             edit.notes.push(format!("kept {path}, which an active entry uses"));
+        } else if let Some(link) = links.get(&path) {
+            edit.notes.push(format!("kept {path}, to which {link} is a link"));
+        } else if let Some(target) = catalog.tree.behind_links(&path).last() {
+            edit.notes.push(format!("kept {path}, which is a link to {target}"));
         } else if purge && !archives_need_it {
             actions.push(Action::Delete { path });
         } else if is_active_script {
@@ -81,7 +93,7 @@ fn free_name(catalog: &Catalog, script: &str) -> String {
     std::iter::once(script.to_owned()).chain(numbered).find(|path| !catalog.tree.exists(path)).unwrap_or_default()
 }
 
-/// A file that a remaining script or recipe names outside a comment is in use, and so is what that file names.
+/// A file that a remaining one names, outside comments and Markdown, is in use, and so is what that file names.
 fn keep_what_scripts_run(catalog: &Catalog, edit: &mut Edit, mut actions: Vec<Action>) {
     let settled = edit.actions.len();
     loop {
@@ -89,9 +101,7 @@ fn keep_what_scripts_run(catalog: &Catalog, edit: &mut Edit, mut actions: Vec<Ac
         edit.actions.extend_from_slice(&actions);
         let gone: Vec<String> = actions.iter().filter_map(Action::removed_path).map(str::to_owned).collect();
         let mut found = references::find(&edit.preview(catalog), &gone, &[]);
-        found.retain(|reference| {
-            !reference.in_comment && [".sh", ".yaml"].iter().any(|ending| reference.place.file().ends_with(ending))
-        });
+        found.retain(|reference| !reference.in_comment && !reference.place.file().ends_with(".md"));
         if found.is_empty() {
             return;
         }

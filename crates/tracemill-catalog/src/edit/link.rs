@@ -8,7 +8,8 @@ use crate::changelog::{Changelog, Comparison, Link, LogEntry, PLACEHOLDER};
 use crate::fault::{Error, Fault};
 
 impl Catalog {
-    /// Without a base, the entries are those new since the main branch, or else the last ones that have placeholders.
+    /// Without a base, the entries are those new since the main branch. On that branch, where they have been
+    /// merged, they are the last ones that have placeholders.
     pub fn link_changelog(&self, pr: u64, base_ref: Option<&str>) -> Result<Edit, Error> {
         let log = Changelog::of(self);
         require_readable(&log)?;
@@ -17,7 +18,7 @@ impl Catalog {
         let mut entries =
             change.as_ref().map(|change| Comparison::of(&change.base_log, &log).added).unwrap_or_default();
         let kind = |entry: &LogEntry| Link::of(&entry.link.text, self.settings.repository.as_deref());
-        if entries.is_empty() && base_ref.is_none() {
+        if entries.is_empty() && base_ref.is_none() && (change.is_none() || !self.tree.git().is_on_side_branch()) {
             let trailing =
                 log.entries.iter().rev().take_while(|entry| !matches!(kind(entry), Link::To(other) if other != pr));
             entries = log.entries[log.entries.len() - trailing.count()..].iter().collect();
@@ -32,8 +33,8 @@ impl Catalog {
         Error::unless_empty(entries.iter().filter_map(|entry| foreign_link(entry, kind(entry), pr)))?;
         // From the end, so that the offsets of earlier entries hold.
         for entry in entries.iter().rev().filter(|entry| kind(entry) == Link::Placeholder) {
-            let (start, relinked) = (log.source.offset(entry.place.line), with_link(entry, &link)?);
-            text.replace_range(start..start + entry.text().len(), &relinked);
+            let relinked = with_link(entry, &link)?;
+            text.replace_range(entry.span(), &relinked);
             edit.logged.insert(0, relinked);
         }
         if edit.logged.is_empty() {

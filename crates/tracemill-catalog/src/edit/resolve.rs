@@ -7,6 +7,7 @@ use crate::catalog::Catalog;
 use crate::changelog::{Changelog, Comparison, Link, LogEntry, change_faults, file_faults};
 use crate::fault::{Error, Fault};
 use crate::source::Source;
+use crate::words::quoted;
 
 /// The changelog where the two sides parted, on the main branch, and in the pull request.
 struct Sides {
@@ -32,9 +33,15 @@ impl Catalog {
 
         let mut edit = Edit::new(self);
         let corrected = replay_corrections(&fork, &main, &change.relinked, &mut edit)?;
-        for entry in
-            change.added.iter().filter(|entry| !main.entries.iter().any(|old| old.content() == entry.content()))
-        {
+        for entry in &change.added {
+            if let Some(twin) = main.entries.iter().rfind(|old| old.content() == entry.content()) {
+                edit.notes.push(format!(
+                    "left out the entry for {}, since the main branch has the same for {}; reword it to sweep again",
+                    quoted(entry.keys.iter().map(|key| &key.text)),
+                    twin.link.text
+                ));
+                continue;
+            }
             let link = Link::of(&entry.link.text, self.settings.repository.as_deref());
             Error::unless_empty(pr.and_then(|pr| foreign_link(entry, link, pr)))?;
             edit.logged.push(match pr.filter(|_| link == Link::Placeholder) {
@@ -63,9 +70,10 @@ impl Catalog {
         let main_commit = base_ref.or_else(|| git.main_branch()).map(|base_ref| git.commit(base_ref)).transpose()?;
         let on_main = main_commit.as_ref().map(|commit| git.file(commit, &path)).transpose()?.flatten();
         if let (Some(ours), Some(theirs)) = (git.file(":2", &path)?, git.file(":3", &path)?) {
-            // A merge usually brings main into the branch, and a rebase stands on main.
+            // A rebase stands on main, and so does a merge into it.
             let is_merge = git.find_commit("MERGE_HEAD").is_some();
-            let ours_is_main = on_main.as_ref() == Some(&ours) || (!is_merge && on_main.as_ref() != Some(&theirs));
+            let stands_on_main = !is_merge || (git.current_branch().is_some() && !git.is_on_side_branch());
+            let ours_is_main = on_main.as_ref() == Some(&ours) || (stands_on_main && on_main.as_ref() != Some(&theirs));
             let (main, own) = if ours_is_main { (ours, theirs) } else { (theirs, ours) };
             return Ok(Sides { fork: git.file(":1", &path)?.unwrap_or_default(), main, own });
         }
@@ -74,8 +82,7 @@ impl Catalog {
                 "{path} is not in conflict, and no base has it; name one with `--base-ref`"
             )));
         };
-        let fork =
-            git.fork_point(&commit).map(|fork| git.file(&fork, &path)).transpose()?.flatten().unwrap_or_default();
+        let fork = git.file(&git.fork_point(&commit)?, &path)?.unwrap_or_default();
         let own = self.tree.source(&path).ok_or_else(|| Error::Refused(format!("there is no {path}")))?;
         require_readable(&Changelog::of(self))?;
         Ok(Sides { fork, main, own: own.encode(&own.text) })
@@ -95,8 +102,7 @@ fn replay_corrections(
         match position.and_then(|position| main.entries.get(position)) {
             Some(on_main) if on_main.node == new.node => {}
             Some(on_main) if on_main.node == old.node => {
-                let start = main.source.offset(on_main.place.line);
-                text.replace_range(start..start + on_main.text().len(), &with_link(on_main, &new.link.text)?);
+                text.replace_range(on_main.span(), &with_link(on_main, &new.link.text)?);
                 edit.notes.push(format!("corrected the link at {} to {}", on_main.link.place, new.link.text));
             }
             _ => {

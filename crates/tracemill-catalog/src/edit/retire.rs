@@ -13,6 +13,7 @@ use crate::fault::Error;
 use crate::layout::{Layout, MASTER_ENDING, is_archived};
 use crate::master::{Entry, ScenarioType};
 use crate::references;
+use crate::scripts::code;
 use crate::source::Source;
 use crate::tree::split;
 use crate::yaml::{self, Document, Node};
@@ -58,7 +59,13 @@ impl Catalog {
         let mut edit = Edit::new(self);
         self.cut_out(&parts, &mut edit)?;
         // Only entries that can be read tell which files are still in use.
-        edit.preview(self).require_valid()?;
+        let rest = edit.preview(self);
+        rest.require_valid()?;
+        let mut whole = parts.iter().filter(|part| part.scenario.is_none() && !is_archived(part.entry.place.file()));
+        if whole.any(|part| rest.entry(&part.entry.key).is_some()) {
+            // The key is in a second master too.
+            self.require_valid()?;
+        }
         if !retirement.purge && self.layout == Layout::Root {
             self.archive(&parts, retirement, &mut edit)?;
         }
@@ -135,10 +142,11 @@ impl Catalog {
                 let text = file.text.clone() + &file.with_own_line_ends(&heading);
                 (file, text)
             });
-            // An entry that leans on an anchor in its old file is written out in full.
+            // An entry that leans on an anchor in its old file is written out in full, below its comments.
             let as_written =
                 self.tree.document(&master.name).and_then(|document| Some(part.text(document.root.as_ref()?)));
-            let in_full = yaml::block(&Node::of_fields([], 1).with(&[key], Some(part.node())));
+            let in_full = comments(as_written.as_deref().unwrap_or_default())
+                + &yaml::block(&Node::of_fields([], 1).with(&[key], Some(part.node())));
             let mut longer = as_written
                 .into_iter()
                 .chain([in_full])
@@ -203,4 +211,10 @@ impl Catalog {
         let pages = self.tree.files_in(split(&page).0, ".md").into_iter().filter(is_page);
         edit.notes.extend(pages.map(|path| format!("record the retirement in {path}")));
     }
+}
+
+/// The comments of a text. One that follows a value is given with it.
+fn comments(text: &str) -> String {
+    let commented = text.lines().map(str::trim).filter(|line| code(line) != *line);
+    commented.map(|line| if line.starts_with('#') { format!("{line}\n") } else { format!("# {line}\n") }).collect()
 }

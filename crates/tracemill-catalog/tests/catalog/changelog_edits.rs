@@ -1,6 +1,6 @@
 //! `changelog add`, `link` and `resolve`.
 
-use tracemill_catalog::{ChangeOptions, Error, NewEntry};
+use tracemill_catalog::{ChangeOptions, Error, NewEntry, ScenarioType};
 
 use crate::support::*;
 
@@ -63,7 +63,9 @@ fn add_writes_nothing_that_would_not_plan() {
     let before = repo.snapshot();
     assert_refused(add(&repo, &NewEntry { append_only: true, ..described("Less") }), "removes published points");
     assert_refused(add(&repo, &NewEntry { keys: vec!["yak".into()], ..described("Yak") }), "no active config key");
-    assert_refused(add(&repo, &NewEntry { no_evals: true, ..described("Quick") }), "no-evals");
+    assert_refused(add(&repo, &NewEntry { no_evals: true, ..described("Quick") }), "only the later layout");
+    let (keys, scenario_types) = (vec!["elk-*".into()], vec![ScenarioType::Agentic]);
+    assert_refused(add(&repo, &NewEntry { keys, scenario_types, ..described("None") }), "select no point");
     assert_refused(add(&repo, &described(" ")), "needs a description");
     assert_eq!(repo.snapshot(), before);
 }
@@ -140,7 +142,9 @@ fn resolve_appends_the_branchs_entries_to_mains_bytes() {
             |repo| repo.append(LOG, &(entry("owl-*", "XXX") + &entry("elk-*", "XXX"))),
         );
         assert_eq!(commands.iter().all(|command| repo.try_git(command)), commands.is_empty());
-        repo.open().resolve_changelog(Some(7), None).unwrap().apply().unwrap();
+        let edit = repo.open().resolve_changelog(Some(7), None).unwrap();
+        edit.apply().unwrap();
+        assert!(edit.notes[0].starts_with("left out the entry for `owl-*`") && edit.notes[0].contains(&link(5)));
         assert_eq!(repo.read(LOG), main + &entry("elk-*", &link(7)), "{commands:?}");
         assert_clean(&repo.findings(&pull_request("main", 7)));
     }
@@ -159,4 +163,28 @@ fn resolve_replays_a_correction_and_loses_nothing() {
     assert_refused(resolve(diverged(append, |repo| repo.append(LOG, &entry("owl-*", "XXX")))), "none remains");
     assert_refused(resolve(diverged(append, |repo| repo.append(LOG, &entry("'a\tb'", "XXX")))), "holds a tab");
     assert_refused(resolve(diverged(append, |repo| repo.replace(LOG, "Add Owl", "Add Owls"))), "cannot be replayed");
+}
+
+#[test]
+fn a_main_branch_that_is_ahead_of_its_remote_stays_first() {
+    let own = entry("elk-*", "https://git.test/acme/bench/pull/7");
+    let (repo, main) = diverged(
+        |repo| repo.append(LOG, &entry("owl-*", "https://git.test/acme/bench/pull/5")),
+        |repo| repo.append(LOG, &own),
+    );
+    repo.git(&["update-ref", "refs/remotes/origin/main", "main~1"]);
+    repo.git(&["switch", "main"]);
+    assert!(!repo.try_git(&["merge", "topic"]));
+    repo.open().resolve_changelog(None, None).unwrap().apply().unwrap();
+    assert_eq!(repo.read(LOG), main + &own);
+}
+
+#[test]
+fn a_merged_placeholder_is_linked_only_on_the_main_branch() {
+    let repo = Repo::sample();
+    repo.append(LOG, &entry("owl-*", "XXX"));
+    repo.commit();
+    assert_eq!(repo.open().link_changelog(7, None).unwrap().logged.len(), 1);
+    repo.git(&["switch", "--create", "topic"]);
+    assert_refused(repo.open().link_changelog(7, None), "no new entry to link");
 }

@@ -149,14 +149,14 @@ fn faults_of_the_base_do_not_count() {
 }
 
 #[test]
-fn a_broken_master_gives_one_finding_and_its_repair_none() {
+fn a_broken_master_gives_one_error_and_its_repair_none() {
     let repo = Repo::sample();
     repo.replace(MASTER, "conc-list: [4, 8] }", "conc-list: [4, 8 }");
     repo.log(FIXED, "");
     assert_finds(&repo.check_change(), "yaml-syntax", "acme-master.yaml:17");
     repo.commit();
     repo.replace(MASTER, "[4, 8 }", "[4, 8] }");
-    assert_clean(&repo.check_change());
+    assert_eq!(rules(&repo.check_change()), ["base-unreadable?"]);
 }
 
 #[test]
@@ -259,4 +259,59 @@ fn an_entry_that_selects_nothing_is_doubted() {
     let repo = Repo::sample();
     repo.log(FIXED, "  scenario-type: [agentic-coding]\n");
     assert_finds(&repo.check_change(), "changelog-plan?", "selects no point");
+}
+
+#[test]
+fn a_base_that_cannot_be_read_does_not_pass_a_change_in_silence() {
+    for path in [LOG, MASTER] {
+        let repo = Repo::sample();
+        let sound = repo.read(path);
+        repo.append(path, "  broken: [\n");
+        repo.commit();
+        repo.write(path, sound);
+        assert_finds(&repo.check_change(), "base-unreadable?", &format!("{path} cannot be read in the base"));
+    }
+}
+
+#[test]
+fn a_new_entry_may_not_lean_on_an_old_one() {
+    let repo = Repo::sample();
+    repo.replace(LOG, "config-keys:\n    - owl-*", "config-keys: &owls\n    - owl-*");
+    repo.commit();
+    repo.append(LOG, "\n- config-keys: *owls\n  description: [Again]\n  pr-link: XXX\n");
+    assert_finds(&repo.check_change(), "changelog-plan", "no alias of an older one");
+}
+
+#[test]
+fn a_linked_script_changes_and_goes_with_its_target() {
+    let repo = Repo::sample();
+    let target = "benchmarks/single_node/common.sh";
+    repo.write(target, repo.read(AGENTIC_SCRIPT));
+    repo.remove(AGENTIC_SCRIPT);
+    repo.link(AGENTIC_SCRIPT, "../common.sh");
+    repo.commit();
+    assert_clean(&repo.check_change());
+    repo.append(target, "sleep 1\n");
+    assert_finds(&repo.check_change(), "changelog-coverage", "owl_fp8_h200_mtp.sh changes");
+    repo.remove(target);
+    assert!(rules(&repo.check_change()).contains(&"script-missing".to_owned()));
+}
+
+#[test]
+fn a_shallow_clone_is_refused_unless_it_shows_where_the_branch_began() {
+    let (origin, clone) = (Repo::sample(), Repo::empty());
+    origin.git(&["switch", "--create", "topic"]);
+    origin.log(FIXED, "");
+    origin.commit();
+    let url = format!("file://{}", origin.path("").display());
+    let fetch = || clone.git(&["fetch", "--depth", "1", &url, "+refs/heads/*:refs/remotes/origin/*"]);
+    fetch();
+    clone.git(&["checkout", "origin/topic"]);
+    assert_clean(&clone.findings(&pull_request("origin/main", 7)));
+
+    origin.git(&["switch", "main"]);
+    origin.log(DISAGG, "");
+    origin.commit();
+    fetch();
+    assert_refused(clone.open().check(&pull_request("origin/main", 7)), "git fetch --unshallow");
 }

@@ -261,3 +261,24 @@ fn the_docs_list_every_rule_with_its_severity() {
     let documented: Vec<_> = rows.map(|cells| (cells[0].trim_end_matches('`'), cells[1])).collect();
     assert_eq!(documented, RULES.iter().map(|rule| (rule.name, rule.severity.name())).collect::<Vec<_>>());
 }
+
+#[test]
+fn a_script_is_judged_for_each_of_its_items_and_not_only_the_first() {
+    let repo = Repo::sample();
+    repo.append(FIXED_SCRIPT, "export SGLANG_SIMULATE_ACC_LEN=2.5\n");
+    assert_finds(&repo.check_tree(), "eval-verification", "evals run this script");
+
+    let repo = Repo::sample();
+    repo.write(&AGENTIC_SCRIPT.replace("_mtp", ""), "serve --speculative-config '{\"num_speculative_tokens\": 3}'\n");
+    repo.replace(MASTER, "tp: 8, spec-decoding: mtp", "tp: 8, spec-decoding: none");
+    assert_clean(&repo.check_tree());
+    repo.replace(MASTER, "tp: 4, spec-decoding: mtp", "tp: 4, spec-decoding: draft_model");
+    assert_finds(&repo.check_tree(), "acceptance-missing?", "does not seem to force");
+}
+
+#[test]
+fn a_master_with_the_wrong_ending_is_named() {
+    let repo = Repo::sample();
+    repo.write("configs/other-master.yml", "");
+    assert_finds(&repo.check_tree(), "master-name?", "other-master.yml");
+}

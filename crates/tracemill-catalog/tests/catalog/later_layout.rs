@@ -145,6 +145,15 @@ fn only_a_change_of_points_needs_the_one_entry() {
     };
     add("First").unwrap();
     repo.replace(MASTER, "acme/trt:v4", "acme/trt:v5");
+    let first = repo.read(LOG);
+    for (edited, cause) in [
+        (first.replace("- First", "- \"First\"  # keep"), "lose its comments"),
+        (format!("{first}  all-evals: true\n"), "has other flags"),
+    ] {
+        repo.write(LOG, edited);
+        assert_refused(add("Second"), cause);
+    }
+    repo.write(LOG, first);
     add("Second").unwrap();
     assert!(repo.read(LOG).contains("    - elk-fp4-gb300-trt\n  description:\n    - First\n    - Second\n"));
     assert_clean(&repo.check_change());

@@ -125,10 +125,12 @@ fn a_file_keeps_its_encoding_and_line_ends() {
 fn anchors_are_never_left_dangling() {
     let repo = Repo::sample();
     repo.replace(MASTER, "model: acme/Owl-70B", "model: &owl acme/Owl-70B");
-    repo.replace(MASTER, "v2\n  model: acme/Owl-70B", "v2\n  model: *owl");
+    repo.replace(MASTER, "v2\n  model: acme/Owl-70B", "v2  # v3 hangs\n  model: *owl");
     assert_refused(retire(&repo, &of(&[FIXED])), "move any anchor");
     retire(&repo, &of(&[DISAGG])).unwrap();
     assert!(repo.read(ARCHIVE).contains("  model: acme/Owl-70B\n"));
+    let comments = "# Three prefill workers keep two decode workers busy.\n# image: acme/dynamo:v2  # v3 hangs\n";
+    assert!(repo.read(ARCHIVE).contains(&format!("{comments}{DISAGG}:")));
 }
 
 #[test]
@@ -144,4 +146,46 @@ fn a_failure_leaves_the_tree_as_it_was() {
         assert!(repo.snapshot() == before && !repo.path("configs/deprecated").exists());
         assert_refused(retire(&repo, &of(&[FIXED, "yak"])), "no config key matches `yak`");
     }
+}
+
+#[test]
+fn links_and_their_targets_stay() {
+    let (link, key) = (AGENTIC_SCRIPT.replace("owl_", "cat_"), AGENTIC.replace("owl-", "cat-"));
+    for (retirement, note) in [(purge(&[AGENTIC]), "is a link"), (of(&[&key]), "which is a link to")] {
+        let repo = Repo::sample();
+        let entry = between(&repo.read(MASTER), AGENTIC, "# Three").replace(AGENTIC, &key);
+        repo.append(MASTER, &entry.replace("prefix: owl", "prefix: cat"));
+        repo.link(&link, "owl_fp8_h200_mtp.sh");
+        let edit = retire(&repo, &retirement).unwrap();
+        assert!(repo.path(&link).is_file() && edit.notes.iter().any(|said| said.contains(note)), "{:?}", edit.notes);
+    }
+}
+
+#[test]
+fn whatever_runs_a_script_keeps_it() {
+    let command = format!("echo \"attempt #1\"; bash {AGENTIC_SCRIPT}\n");
+    for (user, is_kept) in [(".github/workflows/nightly.yml", true), ("Makefile", true), ("notes.md", false)] {
+        let repo = Repo::sample();
+        repo.write(user, &command);
+        retire(&repo, &purge(&[AGENTIC])).unwrap();
+        assert_eq!(repo.path(AGENTIC_SCRIPT).exists(), is_kept, "{user}");
+    }
+}
+
+#[test]
+fn a_recipe_root_among_the_catalogs_own_folders_is_left_alone() {
+    let repo = Repo::sample();
+    let external = "benchmarks/srt/recipes/owl/disagg.yaml";
+    repo.write(external, repo.read(RECIPE));
+    repo.remove(RECIPE);
+    repo.write("tracemill.toml", "[catalog]\nrecipe-roots = ['benchmarks/srt']\n");
+    retire(&repo, &purge(&[DISAGG])).unwrap();
+    assert!(repo.path(external).exists());
+}
+
+#[test]
+fn a_key_in_two_masters_is_not_half_retired() {
+    let repo = Repo::sample();
+    repo.write("configs/other-master.yaml", between(&repo.read(MASTER), DISAGG, "elk-fp4"));
+    assert_refused(retire(&repo, &purge(&[DISAGG])), "is also in");
 }

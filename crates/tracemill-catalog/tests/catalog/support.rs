@@ -71,6 +71,10 @@ impl Repo {
         fs_err::remove_file(self.path(path)).expect("the file exists");
     }
 
+    pub(crate) fn link(&self, path: &str, target: &str) {
+        std::os::unix::fs::symlink(target, self.path(path)).expect("the link can be made");
+    }
+
     pub(crate) fn append(&self, path: &str, text: &str) {
         self.write(path, self.read(path) + text);
     }

@@ -109,6 +109,7 @@ fn bad_input_exits_2_and_names_the_place() {
     assert!(refusal("plan full-sweep --config-files none.yaml").contains("none.yaml"));
     assert!(refusal("plan changes --base-ref mian").contains("no revision `mian`"));
     assert!(refusal("check --body-file none.md").contains("none.md"));
+    assert!(refusal("check -C configs --body-file none.md").contains("configs/none.md"));
     assert!(refusal("check -C ../..").contains("there is no catalog"));
     checkout.replace(MASTER, "num-worker: 3", "num_worker: 3");
     let expected = "\

@@ -43,10 +43,13 @@ fn thinking(usage: &Usage) -> Thinking {
     if mode.as_deref() == Some(Thinking::Off.name()) { Thinking::Off } else { Thinking::On }
 }
 
-/// Each script that items run, with the first of them. An agentic item comes before a fixed-length one.
-fn used_scripts<'a>(scope: &'a Scope) -> impl Iterator<Item = (&'a Usage<'a>, Place, ScriptSpeculation)> {
+/// Each script that a wanted item runs, with the first such item.
+fn used_scripts<'a>(
+    scope: &'a Scope,
+    is_wanted: impl Fn(&Usage) -> bool,
+) -> impl Iterator<Item = (&'a Usage<'a>, Place, ScriptSpeculation)> {
     let mut users = BTreeMap::new();
-    for usage in scope.usages.iter().filter(|usage| scope.keeps.scripts && !usage.entry.multinode) {
+    for usage in scope.usages.iter().filter(|usage| scope.keeps.scripts && !usage.entry.multinode && is_wanted(usage)) {
         for lookup in scripts::lookups(scope.catalog, usage.entry, usage.scenario.kind(), usage.item) {
             lookup.found(scope.catalog).map(|path| users.entry(path.clone()).or_insert(usage));
         }
@@ -111,7 +114,7 @@ pub(super) fn wrong_lengths(scope: &Scope) -> Vec<Fault> {
             faults.extend(injected.or(written).and_then(|forced| unless_golden(scope, usage, drafts, forced, offset)));
         }
     }
-    for (usage, _, script) in used_scripts(scope) {
+    for (usage, _, script) in used_scripts(scope, |_| true) {
         for (length, engine, place) in &script.forced {
             faults.extend(unless_golden(scope, usage, &script.draft_lengths, (*length, place), engine.offset()));
         }
@@ -147,11 +150,9 @@ pub(super) fn unforced(scope: &Scope) -> Vec<Fault> {
             }
         }
     }
-    for (usage, place, script) in used_scripts(scope).filter(|(usage, ..)| is_agentic(usage)) {
-        if usage.item.spec_decoding != SpecDecoding::None
-            && !script.draft_lengths.is_empty()
-            && script.forcing.is_none()
-        {
+    let speculates = |usage: &Usage| is_agentic(usage) && usage.item.spec_decoding != SpecDecoding::None;
+    for (_, place, script) in used_scripts(scope, speculates) {
+        if !script.draft_lengths.is_empty() && script.forcing.is_none() {
             // It may be forced in a file that the script reads.
             let message = "the script drafts tokens, but does not seem to force an acceptance length";
             faults
@@ -239,8 +240,7 @@ pub(super) fn forced_evals(scope: &Scope) -> Vec<Fault> {
                 .extend(speculation.forced.map(|(_, forced_at)| usage.fault(&place, &message, fix).related(forced_at)));
         }
     }
-    for (_, _, script) in used_scripts(scope).filter(|(usage, _, script)| can_have_evals(usage) && !script.knows_evals)
-    {
+    for (_, _, script) in used_scripts(scope, can_have_evals).filter(|(.., script)| !script.knows_evals) {
         let (message, fix) = (
             format!("evals run this script with forced acceptance, {WHY}"),
             "force it only when `EVAL_ONLY` is not true",

@@ -50,8 +50,7 @@ pub(super) fn new_links(review: &Review) -> Vec<Fault> {
             (Link::To(_), _) | (Link::Placeholder, Some(_)) => None,
             (Link::Placeholder, None) => {
                 let fix = "run `tracemill changelog link NUMBER`, or check a pull request with `--pr NUMBER`";
-                let is_on_its_way =
-                    catalog.tree.git().current_branch().is_some_and(|branch| !["main", "master"].contains(&&*branch));
+                let is_on_its_way = catalog.tree.git().is_on_side_branch();
                 fault("a placeholder link may not reach the main branch".into(), fix.into())
                     .map(|fault| fault.doubtful(is_on_its_way))
             }
@@ -122,6 +121,18 @@ pub(super) fn unplannable(review: &Review) -> Vec<Fault> {
         Err(Error::Invalid(faults)) => faults,
         _ => Vec::new(),
     };
+    // Planning reads the new entries apart from the old ones. Other rules say more of a file that is not in order.
+    let (base_log, head_log) = (&change.base_log, &change.head_log);
+    let is_in_order = entries.len() == review.new_entries.len()
+        && not_appended(review).is_empty()
+        && changelog::file_faults(head_log).is_empty();
+    if is_in_order
+        && !entries.is_empty()
+        && let Err(Error::Invalid(apart)) = changelog::added(&base_log.source, &head_log.source, change.head.layout)
+    {
+        let fix = "write the new entry out in full, with no alias of an older one";
+        faults.extend(apart.into_iter().map(|fault| Fault::new(&fault.place, fault.message, fix)));
+    }
     let is_valid = change.head.require_valid().is_ok();
     // Half-read entries would give false faults.
     faults.retain(|fault| is_valid || fault.place.file() == change.head_log.source.name);
@@ -165,10 +176,24 @@ pub(super) fn not_retired(review: &Review) -> Vec<Fault> {
         if !removes {
             let message =
                 format!("`{}` is logged as retired, but the change removes no such key or scenario", key.text);
-            faults.push(Fault::new(&key.place, message, "correct the key, or remove it with `tracemill retire`"));
+            let fix = "correct the key, or remove it with `tracemill retire`; if the base never had it, log nothing";
+            faults.push(Fault::new(&key.place, message, fix));
         }
     }
     faults
+}
+
+/// A repair cannot be compared with what it repairs, so the rules for a change pass over it.
+pub(super) fn unreadable_base(review: &Review) -> Vec<Fault> {
+    let change = review.change;
+    let log = (!change.base_log.is_readable && change.head_log.is_readable).then(|| change.head.changelog_path());
+    let masters = change.base.unreadable_masters().filter(|path| !change.head.unreadable_masters().any(|p| p == *path));
+    let faults = log.iter().chain(masters).map(|path| {
+        let message = format!("{path} cannot be read in the base, so new entries and changed keys are not all checked");
+        let place = change.head.tree.source(path).map_or_else(|| change.end_of_log(), |source| source.at(1));
+        Fault::new(&place, message, "repair the file in a change of its own, or review this one by hand")
+    });
+    faults.collect()
 }
 
 pub(super) fn behind(review: &Review) -> Vec<Fault> {

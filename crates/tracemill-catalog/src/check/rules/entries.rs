@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::check::scope::Scope;
 use crate::fault::{Fault, Kind};
+use crate::layout::MASTER_ENDING;
 use crate::master::{Lengths, Load};
 use crate::plan;
 use crate::runners::CLUSTER_PREFIX;
@@ -35,6 +36,15 @@ pub(super) fn out_of_range(scope: &Scope) -> Vec<Fault> {
         }
     }
     faults
+}
+
+pub(super) fn misnamed_masters(scope: &Scope) -> Vec<Fault> {
+    let catalog = scope.catalog;
+    let paths = catalog.tree.files_in(&catalog.layout.configs(), "-master.yml");
+    let unread =
+        paths.iter().filter(|path| !catalog.masters.contains(path)).filter_map(|path| catalog.tree.source(path));
+    let fix = format!("end its name in `{MASTER_ENDING}`");
+    unread.map(|file| Fault::new(&file.at(1), "the entries of this file are never planned", &fix)).collect()
 }
 
 pub(super) fn unknown_runners(scope: &Scope) -> Vec<Fault> {

@@ -66,6 +66,7 @@ pub const RULES: &[Rule] = &[
     error("unknown-field", Tree(|scope| scope.defects(&[Kind::UnknownField])), "A field is not in the schema"),
     error("schema", Tree(|scope| scope.defects(&[Kind::Schema, Kind::Outdated])), "A value is missing, mistyped or at odds with another"),
     error("value-range", Tree(entries::out_of_range), "No server could run with a value"),
+    warning("master-name", Tree(entries::misnamed_masters), "A file is named almost like a master, and is not read"),
     error("runner-label", Tree(entries::unknown_runners), "A runner is not a label of runners.yaml"),
     error("runner-cluster", Tree(entries::cluster_membership), "A node is not in exactly one cluster"),
     error("runner-hardware", Tree(entries::unplannable), "A DRAM budget or node count cannot be worked out"),
@@ -102,6 +103,7 @@ pub const RULES: &[Rule] = &[
     error("changelog-plan", Change(changelog::unplannable), "The new entries do not give the sweep that they ask for"),
     error("changelog-retired", Change(changelog::not_retired), "An entry logs a removal that does not happen"),
     warning("changelog-behind", Change(changelog::behind), "The base has appended entries too, so a merge will conflict"),
+    warning("base-unreadable", Change(changelog::unreadable_base), "A file of the base is broken, so the change is not wholly checked"),
     error("changelog-single-entry", Change(changelog::several_entries), "A change in the later layout has several entries").of_inferencex(),
     error("changelog-english", Change(changelog::not_english), "An entry in the later layout is not in English").of_inferencex(),
 

@@ -1,6 +1,6 @@
 //! `tracemill check`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -50,9 +50,11 @@ pub(super) fn run(args: Args) -> Outcome {
     if args.list_rules {
         return list_rules(format);
     }
-    let body =
-        args.body_file.map(|path| fs_err::read(&path).map(|bytes| (path.display().to_string(), bytes))).transpose()?;
-    let catalog = Catalog::open(&args.location.location())?;
+    let location = args.location.location();
+    let read = |path: PathBuf| fs_err::read(&path).map(|bytes| (path.display().to_string(), bytes));
+    let from_folder = |path| if location.folder == Path::new(".") { path } else { location.folder.join(path) };
+    let body = args.body_file.map(from_folder).map(read).transpose()?;
+    let catalog = Catalog::open(&location)?;
     let Args { base_ref, pr, title, .. } = args;
     let report = catalog.check(&Proposal { base_ref, pr, title, body, sweep_faults: Some(tracemill_sweep::faults) })?;
     let printed = match format {
