@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tracemill_measure::{PRODUCER, Warning, write_atomic};
+use tracemill_measure::{PRODUCER, Warning, write_output};
 
 use crate::numbers::extend;
 
@@ -36,7 +36,7 @@ impl Aggregate {
 }
 
 fn write_json(path: &Path, value: &Value) -> io::Result<()> {
-    write_atomic(path, |out| writeln!(out, "{value:#}"))
+    write_output(path, |out| writeln!(out, "{value:#}"))
 }
 
 /// What is learnt about a run while its row is built.

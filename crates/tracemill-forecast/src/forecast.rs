@@ -49,7 +49,9 @@ impl Forecast {
         begin: &(dyn Fn(u32) + Sync),
     ) -> Result<Self, Error> {
         deployment.check_room(traffic)?;
-        let max_lanes = traffic.max_lanes().min(MAX_LANES);
+        let (max_lanes, schedule) = (traffic.max_lanes().min(MAX_LANES), traffic.schedule(1));
+        // Lanes beyond the number of requests would send none.
+        let useful_lanes = schedule.max_requests.map_or(max_lanes, |requests| requests.min(max_lanes.into()) as u32);
         let point = |lanes| {
             begin(lanes);
             Point::forecast(traffic, deployment, lanes)
@@ -57,12 +59,11 @@ impl Forecast {
         let points = match concurrencies {
             // Collected in two steps, so that the error is always that of the first point to have one.
             Some(list) => list.par_iter().copied().map(point).collect::<Vec<_>>().into_iter().collect(),
-            None => peak::search(max_lanes, point),
+            None => peak::search(useful_lanes, point),
         }?;
-        let schedule = traffic.schedule(1);
         let mut warnings = traffic.warnings().to_vec();
         warnings.extend(fit.iter().flat_map(Fit::warnings));
-        warnings.extend(doubts(deployment, &points));
+        warnings.extend(doubts(deployment, schedule.max_requests, &points));
         Ok(Self {
             kind: "forecast",
             schema_version: 1,
@@ -79,7 +80,7 @@ impl Forecast {
     }
 }
 
-fn doubts(deployment: &Deployment, points: &[Point]) -> impl Iterator<Item = Warning> {
+fn doubts(deployment: &Deployment, max_requests: Option<u64>, points: &[Point]) -> impl Iterator<Item = Warning> {
     let at = |applies: &dyn Fn(&Point) -> bool| {
         let list: Vec<_> = points.iter().filter(|own| applies(own)).map(|own| own.concurrency.to_string()).collect();
         (!list.is_empty()).then(|| format!("at concurrency {}", list.join(", ")))
@@ -96,6 +97,10 @@ fn doubts(deployment: &Deployment, points: &[Point]) -> impl Iterator<Item = War
         }),
         at(&|point| point.requests.succeeded == 0).map(|at| {
             Warning::new("no_request_ends", format!("{at} no measured request ends; raise --benchmark-duration"))
+        }),
+        at(&|point| points.len() > 1 && max_requests.is_some_and(|most| point.requests.sent >= most)).map(|at| {
+            let advice = "so throughput depends on which requests came first; leave the flag out to find the peak";
+            Warning::new("request_count_reached", format!("{at} --request-count ends the run early, {advice}"))
         }),
         (1..=gpu).contains(&host).then(|| {
             let message = "the host's cache holds copies, so it adds little unless it is the larger one; raise \

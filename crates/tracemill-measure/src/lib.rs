@@ -31,7 +31,7 @@ mod tally;
 mod text;
 pub mod varint;
 
-pub use atomic::write_atomic;
+pub use atomic::{write_atomic, write_output};
 pub use audit::{
     CacheAudit, ClientLag, Coverage, Interval, Intervals, InvalidReason, PlayLoss, TokenAudit, Validity, Window,
     client_bound,

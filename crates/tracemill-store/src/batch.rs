@@ -62,6 +62,7 @@ pub(crate) struct NewRun {
     pub(crate) date: Option<Date>,
     pub(crate) started_at: Option<Timestamp>,
     pub(crate) ingested_at: Option<Timestamp>,
+    pub(crate) updated_at: Option<Timestamp>,
     pub(crate) unofficial: bool,
     pub(crate) append_only: bool,
     pub(crate) url: Option<String>,
@@ -83,10 +84,17 @@ impl NewRun {
 
     /// Whether it has the results of all its jobs that succeeded, as a partial copy of a sweep's folder has not.
     pub(crate) fn is_whole_sweep(&self) -> bool {
+        !self.jobs.is_empty() && self.absent_results().is_empty()
+    }
+
+    /// What its jobs that succeeded have left, and it lacks.
+    pub(crate) fn absent_results(&self) -> Vec<String> {
         let measured: FxHashSet<_> = self.points.iter().filter_map(|point| point.job.as_ref()).collect();
         let succeeded = self.jobs.iter().filter(|job| job.state == JobState::Succeeded);
         let (evals, loads): (Vec<_>, Vec<_>) = succeeded.partition(|job| job.is_eval);
-        !self.jobs.is_empty() && evals.len() <= self.evals.len() && loads.iter().all(|job| measured.contains(&job.name))
+        let points = loads.iter().filter(|job| !measured.contains(&job.name)).map(|job| format!("job {}", job.name));
+        let lost_evals = evals.len().saturating_sub(self.evals.len());
+        points.chain((lost_evals > 0).then(|| format!("{lost_evals} of its evals"))).collect()
     }
 
     pub(crate) fn new(id: &str, kind: RunKind) -> Self {
@@ -98,6 +106,7 @@ impl NewRun {
             date: None,
             started_at: None,
             ingested_at: None,
+            updated_at: None,
             unofficial: false,
             append_only: kind == RunKind::Single,
             url: None,

@@ -31,7 +31,7 @@ pub use db::ingest::{Ingested, Tally};
 pub use db::latest::Hidden;
 pub use db::purges::Purge;
 pub use db::runs::{PlannedJob, Promotion, RunSummary, Sweep};
-pub use db::store::Store;
+pub use db::store::{Store, is_database};
 pub use detail::{
     Bin, CacheHits, Detail, Distribution, Distributions, Lane, OverTime, ServerOverTime, Span, Timeline, Track,
     WorkerSeries,

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tracemill_workload::weka::trace_files;
 use walkdir::WalkDir;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -94,11 +95,10 @@ pub(crate) fn files_under(path: &Path, depth_max: usize) -> impl Iterator<Item =
     entries.map(walkdir::DirEntry::into_path).filter(|path| path.is_file())
 }
 
-/// Of the content of a file, or of a folder's files and their names.
+/// Of the content of a file, or of a folder's traces and their names.
 pub(crate) fn digest(path: &Path) -> io::Result<String> {
-    fs_err::metadata(path)?;
     let (mut hasher, mut buffer) = (Xxh3::new(), vec![0; 64 << 10]);
-    for name in files_under(path, usize::MAX) {
+    for name in trace_files(path).map_err(io::Error::other)? {
         hasher.update(name.strip_prefix(path).unwrap_or(&name).as_os_str().as_encoded_bytes());
         let mut file = fs_err::File::open(&name)?;
         while let count @ 1.. = file.read(&mut buffer)? {

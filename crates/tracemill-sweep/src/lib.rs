@@ -27,5 +27,5 @@ pub use failure::{Cause, Failure};
 pub use ledger::{Entry, Ledger, State};
 pub use plan::{Curve, Hook, Plan, catalog_key, faults};
 pub use settings::{ExecutorKind, Settings};
-pub use sweep::{Options, Results, Row, Sweep, is_followed, prune, stop};
+pub use sweep::{Options, Results, Row, SWEEPS_FOLDER, Sweep, is_followed, newest, prune, stop, to_resume};
 pub use worker::work;

@@ -40,12 +40,12 @@ pub enum ReportError {
     Write(#[from] io::Error),
 }
 
-/// Writes the views of a store as one HTML file that needs no network. It replaces `path` atomically.
+/// Writes the views of a store as one HTML file that needs no network.
 pub fn write_report(store: &Store, options: &ReportOptions, path: &Path) -> Result<Written, ReportError> {
     let prices = options.prices.clone().map_or_else(|| store.prices(), Ok)?;
     let snapshot = Snapshot::of(store, &options.filter, prices, Limits::DEFAULT)?;
     let html = page::page(options.title.as_deref().unwrap_or("tracemill report"), &snapshot, app::SCRIPTS);
-    tracemill_measure::write_atomic(path, |out| out.write_all(html.as_bytes()))?;
+    tracemill_measure::write_output(path, |out| out.write_all(html.as_bytes()))?;
     let Snapshot { points, evals, runs, notes, .. } = snapshot;
     Ok(Written { bytes: html.len(), points: points.len(), evals: evals.len(), runs: runs.len(), notes })
 }

@@ -121,7 +121,7 @@ impl Prices {
         // Before three digits these may group thousands. Only a table with semicolons is sure to have decimal commas.
         let doubtful: &[char] = match (has('.'), has(',')) {
             (true, true) => &['.', ','],
-            _ if delimiter == b';' => &[],
+            _ if delimiter == b';' => &['.'],
             _ => &[','],
         };
         let mut rows: Vec<PriceRow> = Vec::new();

@@ -79,17 +79,23 @@ impl Store {
 }
 
 fn ingest(db: &Connection, batch: Batch) -> Result<Ingested> {
-    let Batch { skipped, notes, repeats, options, mut runs, job_counts, listings } = batch;
+    let Batch { skipped, notes, repeats, options, runs: given_runs, job_counts, listings } = batch;
     let mut report = Ingested { skipped, notes, repeats, ..Ingested::default() };
     let mut loader = Loader::new(db)?;
-    let mut headers = Vec::new();
-    for new in &mut runs {
+    let (mut headers, mut runs) = (Vec::new(), Vec::new());
+    for mut new in given_runs {
         let key = find_run(db, &new.id)?;
-        let stored = key.map(|key| stored_run(&mut loader, key, new)).transpose()?;
-        let run = header(new, stored, &options, &mut report.notes);
+        let stored = key.map(|key| stored_run(&mut loader, key, &new)).transpose()?;
+        if new.kind == RunKind::Sweep && stored.as_ref().is_some_and(|stored| stored.updated_at > new.updated_at) {
+            let (id, results) = (&new.id, new.points.len() + new.evals.len());
+            report.notes.push(format!("left out a copy of {id} with {results} results: the store has a later state"));
+            continue;
+        }
+        let run = header(&new, stored, &options, &mut report.notes);
         let unlabelled = new.points.iter_mut().filter(|point| point.takes_labels);
         unlabelled.for_each(|point| point.measurement.label(&run.labels));
         headers.push((key, run));
+        runs.push(new);
     }
     let touched: FxHashSet<Curve> =
         runs.iter().flat_map(|run| &run.points).map(|point| point.measurement.curve()).collect();
@@ -138,6 +144,10 @@ fn ingest(db: &Connection, batch: Batch) -> Result<Ingested> {
         if !new.jobs.is_empty() {
             let sql = "INSERT INTO jobs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET json = ?2 WHERE json != ?2";
             db.execute(sql, (key, to_json(&new.jobs)))?;
+            // Its jobs may be on other chips now, after new labels or a prune.
+            let chips: Vec<_> = new.job_counts.iter().map(|count| &count.hardware).collect();
+            let sql = "DELETE FROM job_counts WHERE run = ? AND hardware NOT IN (SELECT value FROM json_each(?))";
+            db.execute(sql, (key, to_json(&chips)))?;
         }
         for count in &new.job_counts {
             report.job_counts.count(put_job_count(db, ("job_counts", "run"), &key, count)?);
@@ -198,6 +208,7 @@ fn header(new: &NewRun, stored: Option<Run>, options: &IngestOptions, notes: &mu
         date: new.date.unwrap_or_else(|| day_of(new.started_at.unwrap_or_else(Timestamp::now))),
         started_at: new.started_at,
         ingested_at: new.ingested_at.or_else(|| needs_a_time.then(Timestamp::now)),
+        updated_at: None,
         official: is_official,
         append_only: new.append_only,
         url: None,
@@ -216,6 +227,7 @@ fn header(new: &NewRun, stored: Option<Run>, options: &IngestOptions, notes: &mu
     run.name = options.name.clone().or(run.name).or_else(|| new.name.clone());
     run.date = options.date.unwrap_or(run.date);
     run.started_at = run.started_at.or(new.started_at);
+    run.updated_at = run.updated_at.max(new.updated_at);
     // Upstream's changelog, which says that a run is append-only, is an artifact of its own and can come later.
     let says_append_only = new.append_only && run.changelog.is_empty() && !new.changelog.is_empty();
     run.append_only = options.append_only.unwrap_or(run.append_only || says_append_only);
@@ -223,7 +235,7 @@ fn header(new: &NewRun, stored: Option<Run>, options: &IngestOptions, notes: &mu
     run.commit = new.commit.clone().or(run.commit);
     run.branch = new.branch.clone().or(run.branch);
     if new.points.iter().any(|point| point.takes_labels) {
-        run.labels = options.labels.clone().or(run.labels);
+        run.labels = options.labels.clone().or(run.labels).or(new.labels.clone());
     }
     for change in &new.changelog {
         if !run.changelog.contains(change) {

@@ -1,5 +1,6 @@
 //! Opening a store, and the version of its schema.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -86,6 +87,14 @@ impl Store {
     pub(super) fn write<T>(&mut self, change: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.write_if(change, |_| true)
     }
+}
+
+/// Whether the path is a store, or any other file of SQLite.
+pub fn is_database(path: &Path) -> bool {
+    let mut header = [0; 16];
+    path.is_file()
+        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
+        && header == *b"SQLite format 3\0"
 }
 
 /// This switch does not wait for a lock as other statements do.

@@ -17,6 +17,8 @@ pub struct Manifest {
     pub id: String,
     pub name: Option<String>,
     pub started_at: Option<Timestamp>,
+    /// When this was written, which tells an earlier copy of the folder from a later one.
+    pub updated_at: Option<Timestamp>,
     pub unofficial: bool,
     pub append_only: bool,
     /// Every server of the sweep was `tracemill sim`.

@@ -15,6 +15,9 @@ pub struct Run {
     pub started_at: Option<Timestamp>,
     /// When it was first stored, if only that tells its place among the runs of its day.
     pub ingested_at: Option<Timestamp>,
+    /// The time of the latest state of a sweep that is stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub updated_at: Option<Timestamp>,
     /// Only official runs supply latest points.
     pub official: bool,
     /// Adds its points to each curve, rather than replacing the curve.
@@ -96,7 +99,8 @@ pub struct Labels {
 }
 
 impl Labels {
-    pub(crate) fn or(self, older: Self) -> Self {
+    #[must_use]
+    pub fn or(self, older: Self) -> Self {
         Self {
             model: self.model.or(older.model),
             hardware: self.hardware.or(older.hardware),

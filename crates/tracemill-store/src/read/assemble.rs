@@ -32,7 +32,9 @@ struct Assembly<'a> {
 }
 
 pub(super) fn batch(findings: Findings, options: &IngestOptions) -> Result<Batch> {
-    let Findings { mut parts, mut raw_runs, manifests, job_counts, listings, skipped, .. } = findings;
+    let Findings { mut parts, mut raw_runs, mut manifests, job_counts, listings, skipped, .. } = findings;
+    // Of two copies of a sweep, the later one describes it.
+    manifests.sort_by_key(|(_, manifest)| Reverse(manifest.updated_at));
     options.run.iter().for_each(|given| name_the_only_day(&mut parts, given));
     let job_counts = by_day(job_counts);
     let batch = Batch { skipped, job_counts, listings, options: options.clone(), ..Batch::default() };
@@ -97,7 +99,14 @@ pub(super) fn batch(findings: Findings, options: &IngestOptions) -> Result<Batch
         }
     }
     batch.runs = distinct;
-    Ok(Batch { repeats: rows_read - rows(&batch), ..batch })
+    batch.repeats = rows_read - rows(&batch);
+    for run in &batch.runs {
+        batch.skipped.extend(run.absent_results().into_iter().map(|what| Skipped {
+            place: format!("{what} in {}", run.id),
+            reason: "it succeeded, but its files give no result; copy them too, or resume the sweep".to_owned(),
+        }));
+    }
+    Ok(batch)
 }
 
 /// Rows with a date and no run take the given id, unless they are of several days.
@@ -227,6 +236,7 @@ fn of_manifest(manifest: &Manifest) -> NewRun {
     NewRun {
         name: manifest.name.clone(),
         started_at: manifest.started_at,
+        updated_at: manifest.updated_at,
         unofficial: manifest.unofficial,
         append_only: manifest.append_only,
         url: manifest.url.clone(),

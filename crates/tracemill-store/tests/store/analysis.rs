@@ -180,6 +180,7 @@ fn a_spreadsheets_dates_and_amounts_are_read_only_if_they_have_one_meaning() {
     }
     let doubtful = [
         ("8/9/2026;b200;1000;2", "the date is"),
+        ("2026-08-13;b200;1.200;2", "two ways"),
         ("13.08.26;b200;1000;2", "the date is"),
         ("2026-08-13;b200;1.000;2,5", "two ways"),
         ("2026-08-13;b200;1,000;2.5", "two ways"),

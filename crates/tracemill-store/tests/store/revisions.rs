@@ -91,6 +91,31 @@ fn what_a_resumed_sweep_has_lost_leaves_the_store_but_not_what_a_copy_lacks() {
 }
 
 #[test]
+fn an_earlier_copy_of_a_sweep_undoes_nothing_and_a_missing_result_is_named() {
+    let mut rig = Rig::new();
+    let write = |folder: &str, second: i64, jobs: u32, results: u32| {
+        for level in 1..=results {
+            rig.write(&format!("{folder}/bmk_{level}/agg.json"), row(level, second as f64, 1.0).to_string());
+        }
+        let state = JobState::Succeeded;
+        let job =
+            |level| Job { name: format!("c{level}"), state, paths: vec![format!("bmk_{level}")], ..Job::default() };
+        let (updated_at, jobs) = (jiff::Timestamp::from_second(second).ok(), (1..=jobs).map(job).collect());
+        Manifest { id: "s".into(), updated_at, jobs, ..Manifest::default() }
+            .write(&rig.dir.path().join(folder))
+            .unwrap();
+    };
+    write("early", 1, 1, 1);
+    write("late", 2, 2, 2);
+    write("partial", 2, 2, 1);
+    rig.ingest_path("late", &IngestOptions::default());
+    let before = rig.points(Scope::Latest);
+    assert!(rig.ingest_path("early", &IngestOptions::default()).notes[0].contains("the store has a later state"));
+    assert_eq!(rig.ingest_path("partial", &IngestOptions::default()).skipped[0].place, "job c2 in s");
+    assert!(before.len() == 2 && rig.points(Scope::Latest) == before);
+}
+
+#[test]
 fn simulated_points_can_be_left_out() {
     let mut rig = Rig::new();
     rig.add("r", 1, &[row(1, 1.0, 1.0), with(row(2, 1.0, 1.0), json!({"tracemill": {"simulated": true}}))]);

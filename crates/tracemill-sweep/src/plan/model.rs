@@ -1,5 +1,5 @@
 use serde_json::Value;
-use tracemill_store::{Intent, Manifest, Omission, Query, Store};
+use tracemill_store::{Intent, Labels, Manifest, Omission, Query, Store};
 
 use crate::Error;
 use crate::job::{Job, folder_of};
@@ -71,6 +71,14 @@ impl Plan {
             })
         });
         launchable.chain(self.unlaunchable.iter().cloned()).collect()
+    }
+
+    /// Takes over those of an earlier start that are not given now.
+    pub(crate) fn keep_labels(&mut self, earlier: Labels) {
+        self.manifest.labels = std::mem::take(&mut self.manifest.labels).or(earlier);
+        if let Some(hardware) = &self.manifest.labels.hardware {
+            self.jobs.iter_mut().for_each(|planned| planned.hardware.clone_from(hardware));
+        }
     }
 
     pub fn unlaunchable(&self) -> &[Entry] {

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use tracemill_store::{Job, Manifest};
+use jiff::Timestamp;
+use tracemill_store::{Job, Manifest, is_database};
 
 use crate::attempt::Attempt;
 use crate::ledger::{Entry, Ledger, State};
@@ -53,7 +54,7 @@ impl Book {
             Ledger::read(folder)?;
         } else if folder.join(Ledger::FILE_NAME).exists() {
             return Err(refuse("holds a sweep already; add --resume, or give another --output"));
-        } else if files::entries(folder).any(|entry| !files::name(&entry).starts_with('.')) {
+        } else if files::entries(folder).any(|entry| !files::name(&entry).starts_with('.') && !is_database(&entry)) {
             return Err(refuse("is not empty; give another --output"));
         }
         fs_err::create_dir_all(folder)?;
@@ -70,7 +71,11 @@ impl Book {
             let reason = reason.as_deref().unwrap_or_default();
             return Err(refuse(&format!("has started {name}, which cannot be launched now: {reason}")));
         }
-        ledger.points = plan.entries().into_iter().map(|entry| earlier.remove(&entry.name).unwrap_or(entry)).collect();
+        let continued = |fresh: Entry| match earlier.remove(&fresh.name) {
+            Some(entry) => Entry { hardware: fresh.hardware, ..entry },
+            None => fresh,
+        };
+        ledger.points = plan.entries().into_iter().map(continued).collect();
         if let Some(name) = earlier.keys().min() {
             let count = earlier.len();
             return Err(refuse(&format!(
@@ -120,12 +125,18 @@ impl Book {
     }
 }
 
+/// Empty if it cannot be read.
+pub(super) fn manifest_in(folder: &Path) -> Manifest {
+    files::read_json(&folder.join(Manifest::FILE_NAME)).unwrap_or_default()
+}
+
 /// With the manifest, an ingest at any time takes only the points that have succeeded.
 pub(super) fn write(folder: &Path, ledger: &Ledger, manifest: Manifest) -> io::Result<()> {
     ledger.write(folder)?;
     let Ledger { id, started_at, unofficial, points, .. } = ledger;
     let (id, started_at, jobs) = (id.clone(), Some(*started_at), points.iter().map(job).collect());
-    Manifest { id, started_at, unofficial: *unofficial, jobs, ..manifest }.write(folder)
+    Manifest { id, started_at, updated_at: Some(Timestamp::now()), unofficial: *unofficial, jobs, ..manifest }
+        .write(folder)
 }
 
 fn job(entry: &Entry) -> Job {

@@ -1,6 +1,7 @@
 //! Brings every point of a plan to a final state.
 
 mod book;
+mod choice;
 mod publish;
 mod queue;
 mod record;
@@ -11,6 +12,7 @@ mod state;
 mod summary;
 mod unattended;
 
+pub use choice::{SWEEPS_FOLDER, newest, to_resume};
 pub use results::Results;
 pub use state::{Options, Sweep};
 pub use summary::Row;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
-use tracemill_store::{IngestOptions, Ingested, Query, Scope, Store};
+use tracemill_store::{IngestOptions, Ingested, Labels, Query, Scope, Store};
 
 use super::summary::{self, Row};
 use crate::ledger::{Entry, Ledger, State};
@@ -14,13 +14,14 @@ use crate::{Error, files};
 pub struct Results {
     folder: PathBuf,
     pub ledger: Ledger,
+    labels: Labels,
 }
 
 impl Results {
     pub const SUMMARY_FILE: &str = "summary.md";
 
-    pub(super) fn write(folder: &Path, ledger: Ledger, change: Option<Value>) -> io::Result<Self> {
-        let results = Self { folder: folder.to_owned(), ledger };
+    pub(super) fn write(folder: &Path, ledger: Ledger, labels: Labels, change: Option<Value>) -> io::Result<Self> {
+        let results = Self { folder: folder.to_owned(), ledger, labels };
         let points = &results.ledger.points;
         let succeeded = points.iter().filter(|entry| entry.state == State::Succeeded);
         let rows = succeeded.flat_map(|entry| &entry.paths).filter(|path| path.starts_with("bmk_"));
@@ -45,7 +46,8 @@ impl Results {
 
     /// Adds the sweep to a store, unless it is incomplete and would hide published points. Returns whether it did.
     pub fn ingest(&self, store: &mut Store) -> Result<(Ingested, bool), Error> {
-        let (folder, options) = (std::slice::from_ref(&self.folder), IngestOptions::default());
+        let folder = std::slice::from_ref(&self.folder);
+        let options = IngestOptions { labels: self.labels.clone(), ..IngestOptions::default() };
         let was_stored = store.sweep(&self.ledger.id).is_ok();
         let approve = |ingested: &Ingested| ingested.hidden.is_empty() || self.ledger.missing().next().is_none();
         let ingested = store.ingest_if(tracemill_store::read(folder, &options)?, approve)?;

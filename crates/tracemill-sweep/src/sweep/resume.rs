@@ -10,7 +10,7 @@ use super::publish;
 use super::state::{PAUSE, Sweep};
 use crate::attempt::{Attempt, Outcome};
 use crate::files;
-use crate::job::Point;
+use crate::job::{Measure, Point};
 use crate::ledger::{Entry, State};
 use crate::source::{Source, Use, Versions};
 
@@ -102,14 +102,23 @@ impl Sweep {
 
     /// Why a point that has succeeded must run again.
     fn staleness(&self, entry: &Entry, tries: &[Attempt], current: &mut Current) -> io::Result<Option<String>> {
-        let Some((_, point)) = self.planned(&entry.name).filter(|(_, point)| point.digest == entry.digest) else {
+        let Some((planned, point)) = self.planned(&entry.name).filter(|(_, point)| point.digest == entry.digest) else {
             return Ok(Some("its recipe, image, corpus or command has changed".to_owned()));
         };
-        let is_whole = |path: &String| match self.book.folder.join(path) {
+        let is_whole = |path: String| match self.book.folder.join(&path) {
             row if path.ends_with(".json") => files::read_json::<Value>(&row).is_ok(),
             other => other.exists(),
         };
-        if entry.paths.is_empty() || !entry.paths.iter().all(is_whole) {
+        // Without a row, its figures are only in the client's own files.
+        let own: &[&str] = match point.measure {
+            Measure::Fixed if planned.artifacts.row.is_none() => &["result.json"],
+            Measure::Agentic if planned.artifacts.row.is_none() => {
+                &["aiperf_artifacts/profile_export_aiperf.json", "aiperf_artifacts/profile_export.jsonl"]
+            }
+            _ => &[],
+        };
+        let own = own.iter().map(|name| format!("{}/{name}", planned.artifacts.files_of(point.concurrency)));
+        if entry.paths.is_empty() || !entry.paths.iter().cloned().chain(own).all(is_whole) {
             // Removing them is the way to have a point measured again.
             successes(tries, point).try_for_each(|(attempt, _)| attempt.forget_outcome(point))?;
             return Ok(Some("its artifacts are gone".to_owned()));

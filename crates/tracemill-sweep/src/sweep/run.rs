@@ -23,7 +23,7 @@ impl Sweep {
                 .for_each(|active| _ = (active.attempt.request_stop(), active.executor.poll(&active.attempt)));
             return Err(error.into());
         }
-        Ok(Results::write(&self.book.folder, self.book.ledger, self.plan.change)?)
+        Ok(Results::write(&self.book.folder, self.book.ledger, self.given_labels, self.plan.change)?)
     }
 
     fn drive(&mut self, interrupted: &AtomicBool, show: Show) -> io::Result<()> {

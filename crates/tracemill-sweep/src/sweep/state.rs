@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::book::Book;
+use tracemill_store::Labels;
+
+use super::book::{Book, manifest_in};
 use crate::Error;
 use crate::attempt::Attempt;
 use crate::executor::{self, Executor};
@@ -34,6 +36,8 @@ pub struct Sweep {
     pub(super) plan: Plan,
     pub(super) options: Options,
     pub(super) book: Book,
+    /// Those of this command line, which replace the store's.
+    pub(super) given_labels: Labels,
     /// Asked for once, since the answer is no path any more after an upgrade has replaced the file.
     program: PathBuf,
     /// The index of each point's job.
@@ -54,7 +58,9 @@ pub(super) struct Active {
 
 impl Sweep {
     /// Takes the folder, and writes the ledger. Nothing is started yet.
-    pub fn open(plan: Plan, options: Options) -> Result<Self, Error> {
+    pub fn open(mut plan: Plan, options: Options) -> Result<Self, Error> {
+        let given_labels = plan.manifest.labels.clone();
+        plan.keep_labels(manifest_in(&options.folder).labels);
         let (book, program) =
             (Book::open(&options.folder, &plan, options.resume, options.unofficial)?, std::env::current_exe()?);
         let jobs = plan.jobs.iter().enumerate();
@@ -62,7 +68,7 @@ impl Sweep {
             .flat_map(|(index, planned)| planned.job.points.iter().map(move |point| (point.name.clone(), index)))
             .collect();
         let (active, failures, newly_failed) = Default::default();
-        Ok(Self { plan, options, book, program, job_of, active, failures, newly_failed })
+        Ok(Self { plan, options, book, given_labels, program, job_of, active, failures, newly_failed })
     }
 
     pub(super) fn activate(&self, attempt: Attempt) -> Active {

@@ -3,8 +3,6 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use tracemill_store::Manifest;
-
 use super::book::{self, LOCK_FILE};
 use super::publish;
 use super::state::PAUSE;
@@ -47,7 +45,7 @@ pub fn stop(folder: &Path) -> Result<Ledger, Error> {
             _ => entry.set(State::Cancelled, Some("the sweep was stopped".to_owned())),
         }
     }
-    book::write(folder, &ledger, files::read_json(&folder.join(Manifest::FILE_NAME)).unwrap_or_default())?;
+    book::write(folder, &ledger, book::manifest_in(folder))?;
     Ok(ledger)
 }
 

@@ -59,7 +59,8 @@ pub(crate) fn run(args: Args) -> Outcome {
     } else {
         store_of_files(&args.paths, Labels { gpus: args.gpus, hardware: args.hardware, ..Labels::default() })?
     };
-    prepare(&args.output)?;
+    check_page_path(&args.output, "--output")?;
+    args.output.parent().map_or(Ok(()), fs_err::create_dir_all)?;
     let written = write_report(&store, &options, &args.output).map_err(|error| match error {
         ReportError::Store(error) if !error.is_fault_of_store() => error.into(),
         error => Failure::of_run(error),
@@ -90,11 +91,11 @@ fn store_of_files(paths: &[PathBuf], labels: Labels) -> anyhow::Result<(Store, b
     Ok((store, !ingested.skipped.is_empty()))
 }
 
-/// A slip after `-o` must not replace a store or a result.
-fn prepare(output: &Path) -> anyhow::Result<()> {
+/// A slip after the flag must not replace a store, a result or traces.
+pub(super) fn check_page_path(output: &Path, flag: &str) -> anyhow::Result<()> {
     let is_html =
         output.extension().is_some_and(|end| end.eq_ignore_ascii_case("html") || end.eq_ignore_ascii_case("htm"));
     let is_free = output.metadata().map_or(true, |found| found.is_file() && (is_html || found.len() == 0));
-    ensure!(is_free, "{} exists and is no HTML file; name another with --output", output.display());
-    Ok(output.parent().map_or(Ok(()), fs_err::create_dir_all)?)
+    ensure!(is_free, "{} exists and is no HTML file; name another with {flag}", output.display());
+    Ok(())
 }

@@ -74,7 +74,10 @@ fn a_pull_request_is_compared_promoted_purged_and_restored() {
     assert_eq!((costs.stdout.lines().count(), costs.stderr.trim()), (3, "hyperscaler prices"));
     assert_eq!(expect(0, dir, "export --all").stdout.lines().count(), 6);
     assert!(expect(0, dir, "inventory --models").stdout.contains("| m | 1k1k | b200 | vllm | fp8 |"));
-    expect(2, dir, "export -o r.db");
+    fs_err::copy(dir.join("r.db"), dir.join("other.db")).unwrap();
+    for store in ["r.db", "other.db"] {
+        assert!(expect(2, dir, &format!("export -o {store}")).stderr.contains("is a database"));
+    }
 }
 
 #[test]

@@ -10,15 +10,17 @@ pub(crate) use flags::Args;
 use indicatif::ProgressBar;
 use tracemill_dashboard::forecast_page;
 use tracemill_forecast::{Forecast, check_concurrencies, fit};
-use tracemill_measure::{Warning, write_atomic};
+use tracemill_measure::{Warning, write_output};
 use tracemill_replay::agentic::Traffic;
 use tracemill_workload::Notice;
 
+use super::report::check_page_path;
 use crate::exit::Outcome;
 use crate::terminal::{self, Loading};
 
 pub(crate) fn run(args: &Args) -> Outcome {
     let mut deployment = args.deployment()?;
+    args.report.iter().try_for_each(|path| check_page_path(path, "--report"))?;
     let concurrencies = args.replay.concurrencies()?;
     concurrencies.as_deref().map(check_concurrencies).transpose()?;
     let most_lanes = concurrencies.iter().flatten().copied().max().unwrap_or(1);
@@ -43,7 +45,7 @@ pub(crate) fn run(args: &Args) -> Outcome {
     forecast.warnings.splice(0..0, noticed.into_inner().unwrap_or_else(PoisonError::into_inner));
 
     // Written first, so that a closed pipe does not cost the report, nor a bad path the figures.
-    let write = |path| write_atomic(path, |file| file.write_all(forecast_page(&forecast).as_bytes()));
+    let write = |path| write_output(path, |file| file.write_all(forecast_page(&forecast).as_bytes()));
     let written = args.report.as_deref().map(write).transpose();
     match args.json {
         true => terminal::print_json(&forecast)?,

@@ -35,8 +35,8 @@ enum Format {
 
 pub(super) fn run(db: &Path, args: Args) -> Outcome {
     let (store, query, output) = (Store::open_read_only(db)?, args.selection.query(), args.output.as_deref());
-    if output.is_some_and(|output| output.canonicalize().is_ok_and(|own| db.canonicalize().is_ok_and(|db| db == own))) {
-        return Err(anyhow!("--output names the store itself; choose another file").into());
+    if let Some(database) = output.filter(|output| tracemill_store::is_database(output)) {
+        return Err(anyhow!("{} is a database; name another file with --output", database.display()).into());
     }
     let is_json = args.json || output.and_then(Path::extension).is_some_and(|end| end.eq_ignore_ascii_case("json"));
     let format = args.format.unwrap_or(if is_json { Format::Json } else { Format::Csv });
@@ -54,7 +54,7 @@ fn export(items: &[impl Serialize], format: Format, output: Option<&Path>) -> io
         Format::Json => serde_json::to_writer_pretty(&mut *out, items).map_err(Into::into).and_then(|()| writeln!(out)),
     };
     match output {
-        Some(path) => tracemill_measure::write_atomic(path, write),
+        Some(path) => tracemill_measure::write_output(path, write),
         None => {
             let mut out = BufWriter::new(io::stdout().lock());
             write(&mut out).and_then(|()| out.flush())

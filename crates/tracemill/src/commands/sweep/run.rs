@@ -3,17 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tracemill_store::{Ingested, Store};
-use tracemill_sweep::{ExecutorKind, Ledger, Options, Plan, Results, Settings, Sweep};
+use tracemill_sweep::{ExecutorKind, Ledger, Options, Plan, Results, SWEEPS_FOLDER, Settings, Sweep};
 
 use super::show;
 use crate::exit::{Failure, Outcome};
 use crate::signals::Interrupt;
 use crate::terminal;
-
-const SWEEPS: &str = "sweeps";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Sweep")]
@@ -21,7 +19,7 @@ pub(super) struct RunFlags {
     /// Print each job's commands, and run nothing
     #[arg(long, global = true)]
     dry_run: bool,
-    /// The sweep's folder [default: a new one in sweeps/; with --resume, the newest]
+    /// The sweep's folder [default: a new one in sweeps/; with --resume, the newest of these points]
     #[arg(short, long, global = true, aliases = ["output-artifact-dir", "artifact-dir"], value_name = "DIR")]
     pub(super) output: Option<PathBuf>,
     /// Continue a sweep: reattach to its jobs, and run what has not succeeded
@@ -89,11 +87,12 @@ pub(super) fn run(plan: Plan, settings: &Settings, base: &Path, flags: RunFlags,
     }
     let folder = match flags.output {
         Some(folder) => base.join(folder),
-        None if flags.resume => newest(base)?,
-        None => base.join(SWEEPS).join(jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f").to_string()),
+        None if flags.resume => tracemill_sweep::to_resume(base, &plan)?,
+        None => base.join(SWEEPS_FOLDER).join(jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f").to_string()),
     };
     // A store that cannot be used must not be found out after the GPU-hours are spent.
-    db.as_deref().map(Store::create).transpose()?;
+    let store_before = db.as_deref().map(Store::create).transpose()?;
+    store_before.filter(|_| flags.resume && unofficial).map(|store| check_unpublished(&store, &folder)).transpose()?;
     show::missing(plan.unlaunchable().iter(), "warning");
     let options = Options {
         folder: folder.clone(),
@@ -148,6 +147,18 @@ fn warn_of_omissions(plan: &Plan, db: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// A resumed sweep replaces its own points in the store, and a run is official or unofficial as a whole.
+fn check_unpublished(store: &Store, folder: &Path) -> anyhow::Result<()> {
+    let id = Ledger::read(folder)?.id;
+    ensure!(
+        !store.sweep(&id).is_ok_and(|sweep| sweep.summary.run.official),
+        "{} is published, and unofficial results would replace its points; start a new sweep, or first run \
+         `tracemill results promote --undo {id}`",
+        folder.display()
+    );
+    Ok(())
+}
+
 /// The store, unless it has not taken the sweep.
 fn store(results: &Results, db: &Path, is_promoted: bool) -> anyhow::Result<Option<Store>> {
     let (mut store, id) = (Store::create(db)?, &results.ledger.id);
@@ -163,7 +174,15 @@ fn store(results: &Results, db: &Path, is_promoted: bool) -> anyhow::Result<Opti
         return Ok(None);
     }
     warn_of_skipped(&ingested);
+    if ingested.runs.is_empty() {
+        ingested.notes.iter().for_each(|note| terminal::warn(note));
+        return Ok(None);
+    }
     terminal::note(&format!("stored in {} as {id}", db.display()));
+    if ingested.still_purged > 0 {
+        let (count, next) = (ingested.still_purged, "`tracemill results restore` ends a purge");
+        terminal::warn(&format!("{count} of its points stay purged, even if they were measured again; {next}"));
+    }
     if hidden > 0 {
         terminal::warn(&format!(
             "it hides {hidden} published points; `tracemill results promote --undo` brings them back"
@@ -187,17 +206,5 @@ fn warn_of_skipped(ingested: &Ingested) {
 }
 
 pub(super) fn named_or_newest(folder: Option<PathBuf>) -> anyhow::Result<PathBuf> {
-    folder.map_or_else(|| newest(Path::new("")), Ok)
-}
-
-fn newest(base: &Path) -> anyhow::Result<PathBuf> {
-    let sweeps = base.join(SWEEPS);
-    let folders = std::fs::read_dir(&sweeps).into_iter().flatten().flatten().map(|entry| entry.path());
-    let started = folders
-        .filter(|folder| folder.join(Ledger::FILE_NAME).exists())
-        .map(|folder| Ok((Ledger::read(&folder)?.started_at, folder)));
-    let newest = started.collect::<anyhow::Result<Vec<_>>>()?.into_iter().max();
-    newest
-        .map(|(_, folder)| folder)
-        .ok_or_else(|| anyhow!("there is no sweep in {}; name its folder with --output", sweeps.display()))
+    Ok(folder.map_or_else(|| tracemill_sweep::newest(Path::new("")), Ok)?)
 }

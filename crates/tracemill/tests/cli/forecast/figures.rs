@@ -180,6 +180,15 @@ fn the_report_holds_the_forecast_and_a_bad_path_costs_no_figures() {
     assert!(page.contains(&forecast.to_string()) && page.contains("Not a measurement"));
     let ran = folder.run(&format!("forecast {TWO_PLAYS} --report nowhere/plots.html")).expect_status(2);
     assert!(ran.stdout.contains("Served") && ran.stderr.contains("cannot write nowhere/plots.html"), "{ran:?}");
+    folder.write("kept.jsonl", "{}");
+    assert!(folder.refusal(&format!("{TWO_PLAYS} --report kept.jsonl")).contains("is no HTML file"));
+}
+
+#[test]
+fn a_count_of_requests_bounds_the_search_and_is_named_as_a_doubt() {
+    let forecast = Folder::with_traces().forecast(&format!("{LOAD} --request-count 5"));
+    let lanes = forecast["points"].as_array().unwrap().iter().map(|point| point["concurrency"].as_u64().unwrap());
+    assert_eq!((lanes.max(), warning_codes(&forecast)), (Some(5), vec!["request_count_reached"]));
 }
 
 #[test]

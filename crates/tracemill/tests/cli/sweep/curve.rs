@@ -62,6 +62,61 @@ fn a_replay_is_reused_until_its_corpus_changes() {
 }
 
 #[test]
+fn a_stray_file_among_the_traces_costs_no_point_but_a_lost_summary_does() {
+    let (rig, server) = (Rig::empty(), Server::start(fast_server()).unwrap());
+    write_traces(&rig);
+    rig.write("traces/a.jsonl", &rig.read("small.jsonl"));
+    let replay = SHORT_REPLAY.replace("small.jsonl", "traces");
+    let line = format!("sweep --url {} --concurrency 2 {replay} --idle-seconds 0 -o out --no-ingest", server.url());
+    rig.run(&line, 0);
+    ["traces/.DS_Store", "traces/notes.txt"].into_iter().for_each(|stray| rig.write(stray, "x"));
+    assert_eq!(rig.json(&format!("{line} --resume"), 0)[0]["tries"], 1);
+    rig.remove("out/agentic/conc_2/aiperf_artifacts/profile_export_aiperf.json");
+    assert_eq!(rig.json(&format!("{line} --resume"), 0)[0]["tries"], 2);
+}
+
+fn short_curve(server: &Server, flags: &str) -> String {
+    let load = "--isl 32 --osl 4 --num-prompts 2 --num-warmups 0 --tokenizer builtin --no-preflight --idle-seconds 0";
+    format!("sweep --url {} {load} {flags}", server.url())
+}
+
+#[test]
+fn a_resume_continues_only_the_sweep_of_its_own_server_and_labels() {
+    let (rig, [first, second]) = (Rig::empty(), [(); 2].map(|()| Server::start(fast_server()).unwrap()));
+    rig.run(&short_curve(&first, "--concurrency 1 --hardware h100"), 0);
+    assert!(rig.run(&short_curve(&second, "--concurrency 1 --resume"), 2).stderr.contains("the same URL"));
+    rig.run(&short_curve(&first, "--concurrency 1 --hardware h200"), 0);
+    rig.run(&short_curve(&second, "--concurrency 1 --hardware b200"), 0);
+    rig.run(&short_curve(&first, "--concurrency 1,2 --hardware h100 --resume"), 0);
+    assert_eq!(rig.stored("--all", "hardware"), ["b200", "h100", "h100", "h200"]);
+}
+
+#[test]
+fn a_resume_keeps_or_corrects_labels_and_changes_no_published_point_unofficially() {
+    let (rig, server) = (Rig::empty(), Server::start(fast_server()).unwrap());
+    let sweep = |flags: &str, status| {
+        rig.run(&short_curve(&server, &format!("--concurrency 1 -o out --db out/own.db {flags}")), status)
+    };
+    sweep("--hardware h100 --framework vllm", 0);
+    sweep("--resume --hardware h200 --gpus 8", 0);
+    sweep("--resume", 0);
+    rig.run("results ingest out", 0);
+    for db in ["--db out/own.db", ""] {
+        let labels = ["hardware", "framework", "gpus"].map(|label| rig.stored(&format!("--all {db}"), label));
+        assert_eq!(serde_json::json!(labels).to_string(), r#"[["h200"],["vllm"],[8]]"#);
+        assert!(!rig.run(&format!("results runs --reliability {db}"), 0).stdout.contains("h100"));
+    }
+    assert!(sweep("--resume --unofficial", 2).stderr.contains("promote --undo"));
+    assert_eq!(rig.tries(), [1]);
+
+    let point = rig.stored("", "id").remove(0);
+    rig.run(&format!("results purge {} --reason noisy --db out/own.db", point.as_str().unwrap()), 0);
+    rig.remove("out/32_4/conc_1/result.json");
+    assert!(sweep("--resume", 0).stderr.contains("stay purged"));
+    assert_eq!(rig.tries(), [2]);
+}
+
+#[test]
 fn a_busy_server_gets_no_load() {
     static POSTS: AtomicU32 = AtomicU32::new(0);
     let url = mock::serve(|body| {
