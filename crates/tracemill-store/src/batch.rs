@@ -1,5 +1,7 @@
 //! Results that have been read and checked, and are ready to be stored.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use jiff::civil::Date;
 use rustc_hash::FxHashSet;
@@ -60,6 +62,7 @@ pub(crate) struct NewRun {
     pub(crate) kind: RunKind,
     pub(crate) name: Option<String>,
     pub(crate) date: Option<Date>,
+    pub(crate) attempt_dates: BTreeMap<u32, Date>,
     pub(crate) started_at: Option<Timestamp>,
     pub(crate) ingested_at: Option<Timestamp>,
     pub(crate) updated_at: Option<Timestamp>,
@@ -104,6 +107,7 @@ impl NewRun {
             kind,
             name: None,
             date: None,
+            attempt_dates: BTreeMap::new(),
             started_at: None,
             ingested_at: None,
             updated_at: None,

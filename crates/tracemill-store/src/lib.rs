@@ -20,7 +20,7 @@ mod text;
 pub use analysis::axes::{Axes, Stat, Tokens, X, Y};
 pub use analysis::best::{Choice, Ranking, Target, best};
 pub use analysis::compare::{CompareOptions, Comparison, Delta, Difference, Pair, Verdict, compare};
-pub use analysis::frontier::{Estimate, Frontier, Mark, Peak, Series, frontiers};
+pub use analysis::frontier::{Estimate, Frontier, Mark, Peak, Series, frontiers, mixes_runs};
 pub use analysis::inventory::{BareKey, CatalogKey, Combination, Holding, Inventory, SupportedModel, inventory};
 pub use analysis::omissions::{Intent, Omission, omissions};
 pub use analysis::prices::{Price, PriceRow, Prices, Pricing};

@@ -30,7 +30,7 @@ pub enum Scope {
     AsOf(Date),
     /// Those that were the latest once a run had been added.
     AsOfRun(String),
-    /// The points of the last attempt of these runs, official or not.
+    /// The points of these runs, official or not: of the attempt that a URL names, or else of the last.
     Runs(Vec<String>),
     /// Every point that is not purged, of any run and attempt.
     All,

@@ -1,5 +1,6 @@
 // Choosing and naming what a chart's axes show.
 
+import { hint } from "../shared/dom.js";
 import { select } from "./controls.js";
 import { X_NAMES } from "./metrics.js";
 import { oneOf } from "./state.js";
@@ -94,7 +95,11 @@ export function axisControls(overview, subject, { x, stat, y, tokens }) {
   const tier = chosenTier(overview);
   return {
     y: select("Show", "y", y, Object.entries(Y_TITLES)),
-    tokens: select("Tokens", "tokens", tokens, Object.entries(TOKEN_TITLES)),
+    tokens: [
+      select("Tokens", "tokens", tokens, Object.entries(TOKEN_TITLES)),
+      tokens !== "total" &&
+        hint(`A disaggregated point counts only its ${tokens === "input" ? "prefill" : "decode"} GPUs.`),
+    ],
     x: select("Against", "x", x, xs, { at: null }),
     stat: select("Statistic", "stat", stat, subject.stats[x].map(same)),
     tier: tier !== undefined && select("Prices", "tier", tier, overview.prices.tiers.map(same)),

@@ -54,6 +54,8 @@ pub struct Pair<'a> {
     pub changes: Vec<Delta>,
     /// B is invalid, and A is not known to be.
     pub became_invalid: bool,
+    /// The metrics that were to be compared, and that only A has above 0.
+    pub lacking: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -106,9 +108,12 @@ pub fn compare<'a>(a: &'a [Point], b: &'a [Point], options: &CompareOptions) -> 
     let metrics: Vec<Vec<String>> = matches.iter().map(|(a, b)| metrics(a, b, options)).collect();
     let z = z_for(metrics.iter().map(|metrics| metrics.len() + 1).sum());
     let pair = |((a, b), metrics): ((&'a Point, &'a Point), Vec<String>)| {
-        let figures = metrics.into_iter().filter_map(|metric| delta(a, b, metric, z, options));
+        let is_lacking = |metric: &String| has(a, metric) && !has(b, metric) && !can_be_zero(b, metric);
+        let (lacking, shared): (Vec<_>, Vec<_>) = metrics.into_iter().partition(is_lacking);
+        let figures = shared.into_iter().filter_map(|metric| delta(a, b, metric, z, options));
         let changes = figures.chain(error_delta(&a.quality, &b.quality, z, options)).collect();
-        Pair { a, b, changes, became_invalid: b.quality.valid == Some(false) && a.quality.valid != Some(false) }
+        let became_invalid = b.quality.valid == Some(false) && a.quality.valid != Some(false);
+        Pair { a, b, changes, became_invalid, lacking }
     };
     Comparison { pairs: matches.into_iter().zip(metrics).map(pair).collect(), only_in_a, only_in_b }
 }
@@ -133,14 +138,32 @@ fn key(point: &Point, across: &[Difference]) -> (Deployment, Workload, u32, bool
     (d, point.workload, point.concurrency, point.simulated)
 }
 
+fn has(point: &Point, metric: &str) -> bool {
+    point.metrics.get(metric).is_some_and(|value| value > 0.0)
+}
+
+/// A time of 0 is one that was not measured. A rate or a count of 0 is a result.
+fn can_be_zero(point: &Point, metric: &str) -> bool {
+    let is_time = metric.split('_').any(|part| ["ttft", "tpot", "itl", "e2el"].contains(&part));
+    point.metrics.get(metric).is_some() && (!is_time || metric.starts_with("std_"))
+}
+
+/// Those that A has.
 fn metrics(a: &Point, b: &Point, options: &CompareOptions) -> Vec<String> {
-    let is_shared = |metric: &String| a.metrics.get(metric).and(b.metrics.get(metric)).is_some();
     if !options.metrics.is_empty() {
-        return options.metrics.iter().filter(|metric| is_shared(metric)).cloned().collect();
+        return options.metrics.iter().filter(|metric| has(a, metric)).cloned().collect();
     }
-    let throughput = [Y::ThroughputPerGpu, Y::Throughput].map(|y| y.metric(Tokens::Total).to_owned());
+    let rates = [Y::ThroughputPerGpu, Y::Throughput].map(|y| y.metric(Tokens::Total));
+    let mut rates = rates.into_iter().filter(|rate| has(a, rate));
+    let throughput = rates.clone().find(|rate| b.metrics.get(rate).is_some()).or_else(|| rates.next());
     let latencies = [X::Interactivity, X::Ttft, X::Latency].map(|x| x.metric(Axes::usual(a.workload).stat));
-    throughput.into_iter().find(is_shared).into_iter().chain(latencies.into_iter().filter(is_shared)).collect()
+    throughput.map(str::to_owned).into_iter().chain(latencies.into_iter().filter(|metric| has(a, metric))).collect()
+}
+
+/// Times, spreads, energy and errors are better when lower.
+fn higher_is_better(metric: &str) -> bool {
+    const GOODS: [&str; 8] = ["tput", "throughput", "goodput", "intvty", "qps", "hit", "successful", "completed"];
+    !metric.starts_with("std_") && metric.split('_').any(|part| GOODS.contains(&part))
 }
 
 /// Bonferroni's factor, with which all of these comparisons together raise a false alarm at most one time in twenty.
@@ -166,9 +189,9 @@ fn delta(a: &Point, b: &Point, metric: String, z: f64, options: &CompareOptions)
         [Some(one), None] | [None, Some(one)] => as_share(one.hypot(one)).max(options.assumed_noise),
         [None, None] => options.assumed_noise,
     };
-    let higher_is_better = metric.split('_').any(|part| ["tput", "intvty", "qps", "hit"].contains(&part));
     let (change, noise) = (after / before - 1.0, noise.max(options.tolerance));
-    let (verdict, noise_measured) = (verdict(change, noise, higher_is_better), margins.iter().all(Option::is_some));
+    let (verdict, noise_measured) =
+        (verdict(change, noise, higher_is_better(&metric)), margins.iter().all(Option::is_some));
     Some(Delta { metric, a: before, b: after, change, noise, noise_measured, verdict })
 }
 

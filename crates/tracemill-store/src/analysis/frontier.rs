@@ -52,6 +52,13 @@ impl Series {
     }
 }
 
+/// Whether two official runs have points on one curve, and so in one series.
+pub fn mixes_runs(points: &[Point]) -> bool {
+    let mut runs = BTreeMap::new();
+    let mut official = points.iter().filter(|point| point.run.official);
+    official.any(|point| *runs.entry(point.curve()).or_insert(&point.run.id) != &point.run.id)
+}
+
 /// Without the model and the workload, which a chart has only one of.
 impl fmt::Display for Series {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use jiff::civil::Date;
+use rusqlite::Connection;
 
 use super::load::{Loader, json, parsed, rows, run_key};
 use super::store::Store;
 use crate::error::{Error, Result};
 use crate::model::eval::{Eval, Sample, Scores};
 use crate::model::point::Id;
-use crate::model::run::RunFacts;
+use crate::model::run::{RunFacts, id_in_url};
 use crate::query::{Query, Scope};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,7 +21,7 @@ pub struct SampleQuery {
 }
 
 impl Store {
-    /// From the newest. The latest evals of a deployment and task are all those of its last date.
+    /// From the newest. The latest evals of a deployment, workload and task are all those of its last date.
     pub fn evals(&self, query: &Query) -> Result<Vec<Eval>> {
         self.read(|db| {
             let mut loader = Loader::new(db)?;
@@ -35,7 +36,7 @@ impl Store {
             };
             let mut evals = stored(&mut loader, query.scope == Scope::Purged)?;
             if !matches!(query.scope, Scope::All | Scope::Purged) {
-                keep_last_attempts(&mut evals);
+                keep_one_attempt(&mut evals, &named_attempts(db, query)?);
             }
             let filter = &query.filter;
             evals.retain(|(_, Eval { scores, .. })| {
@@ -46,7 +47,7 @@ impl Store {
             });
             let mut last_dates = BTreeMap::new();
             evals.retain(|(run, Eval { official, date, scores, .. })| {
-                let subject = (scores.deployment.clone(), scores.task.clone(), scores.simulated);
+                let subject = (scores.deployment.clone(), scores.workload, scores.task.clone(), scores.simulated);
                 let is_published = *official && cutoff.is_some_and(|cutoff| *date <= cutoff);
                 let is_latest = is_published && last_dates.entry(subject).or_insert(*date) == date;
                 is_latest || chosen.contains(run) || matches!(query.scope, Scope::All | Scope::Purged)
@@ -70,13 +71,21 @@ impl Store {
     }
 }
 
-fn keep_last_attempts(evals: &mut Vec<(i64, Eval)>) {
+/// By the key of the run, where the query gives the URL of an attempt.
+fn named_attempts(db: &Connection, query: &Query) -> Result<BTreeMap<i64, u32>> {
+    let of_scope = if let Scope::Runs(runs) = &query.scope { runs.as_slice() } else { &[] };
+    let named = of_scope.iter().filter_map(|run| Some((run, id_in_url(run)?.1?)));
+    named.map(|(run, attempt)| Ok((run_key(db, run)?, attempt))).collect()
+}
+
+/// The one that is named, or else the last.
+fn keep_one_attempt(evals: &mut Vec<(i64, Eval)>, named: &BTreeMap<i64, u32>) {
     let mut last = BTreeMap::<i64, u32>::new();
     for (run, eval) in &*evals {
         let attempt = last.entry(*run).or_default();
         *attempt = eval.scores.attempt.max(*attempt);
     }
-    evals.retain(|(run, eval)| eval.scores.attempt == last[run]);
+    evals.retain(|(run, eval)| eval.scores.attempt == *named.get(run).unwrap_or(&last[run]));
 }
 
 /// Each with the key of its run.

@@ -1,5 +1,6 @@
 //! Stores a batch in one transaction.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -10,11 +11,11 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::latest::{Hidden, Watch, end_of, of_curve};
-use super::load::{Loader, find_run};
-use super::outdated;
+use super::load::{Loader, curves_of, find_run};
 use super::store::Store;
 use super::withdrawn::Withdrawn;
 use super::write::{Writer, Written, to_json, update_run};
+use super::{dates, outdated};
 use crate::batch::{Batch, IngestOptions, NewRun, Skipped};
 use crate::error::{Error, Result};
 use crate::model::deployment::Curve;
@@ -99,7 +100,12 @@ fn ingest(db: &Connection, batch: Batch) -> Result<Ingested> {
     }
     let touched: FxHashSet<Curve> =
         runs.iter().flat_map(|run| &run.points).map(|point| point.measurement.curve()).collect();
-    let watch = Watch::new(&mut loader, keys_of(db, &touched)?)?;
+    let mut watched: FxHashSet<i64> = keys_of(db, &touched)?.into_iter().collect();
+    // A new attempt or another date also moves the curves that the run has already.
+    for key in headers.iter().filter_map(|(key, _)| *key) {
+        watched.extend(curves_of(db, key)?);
+    }
+    let watch = Watch::new(&mut loader, watched)?;
     let withdrawn = runs.iter().any(|run| run.is_anonymous).then(|| Withdrawn::new(&mut loader)).transpose()?;
 
     let (mut writer, mut written, mut resumed) = (Writer::new(db)?, Vec::new(), Vec::new());
@@ -136,6 +142,9 @@ fn ingest(db: &Connection, batch: Batch) -> Result<Ingested> {
                 "these unofficial results would change the official run {}; give them an id of their own with --run",
                 run.id
             )));
+        }
+        if options.date.is_some() && !(options.unofficial && run.official) {
+            dates::extend_to_evals(db, key)?;
         }
         if is_resumed {
             outdated::renew(db, key, &kept)?;
@@ -193,7 +202,11 @@ fn stored_run(loader: &mut Loader, key: i64, new: &NewRun) -> Result<Run> {
     let sql = "SELECT last_attempt FROM runs WHERE key = ?";
     let last_attempt: u32 = loader.db.prepare_cached(sql)?.query_row([key], |row| row.get(0))?;
     let newer_date = new.date.filter(|_| new.points.iter().any(|point| point.attempt > last_attempt));
-    Ok(Run { date: newer_date.unwrap_or(run.date), ..run })
+    let mut attempt_dates = run.attempt_dates;
+    if last_attempt > 0 {
+        attempt_dates.entry(last_attempt).or_insert(run.date);
+    }
+    Ok(Run { date: newer_date.unwrap_or(run.date), attempt_dates, ..run })
 }
 
 /// What a user has set or promoted outlasts a plain ingest of the same files.
@@ -206,6 +219,7 @@ fn header(new: &NewRun, stored: Option<Run>, options: &IngestOptions, notes: &mu
         name: new.name.clone(),
         kind: new.kind,
         date: new.date.unwrap_or_else(|| day_of(new.started_at.unwrap_or_else(Timestamp::now))),
+        attempt_dates: BTreeMap::new(),
         started_at: new.started_at,
         ingested_at: new.ingested_at.or_else(|| needs_a_time.then(Timestamp::now)),
         updated_at: None,
@@ -217,9 +231,12 @@ fn header(new: &NewRun, stored: Option<Run>, options: &IngestOptions, notes: &mu
         changelog: Vec::new(),
         labels: new.labels.clone(),
     });
+    let is_protected = run.official && options.unofficial;
+    run.attempt_dates = dates::of_attempts(run.attempt_dates, new, options.date.filter(|_| !is_protected));
     match (run.official, is_official) {
-        (true, false) if options.unofficial => {
+        _ if is_protected => {
             notes.push(format!("run {} is official, and stays so; `results promote --undo` changes that", run.id));
+            return run;
         }
         (false, true) => notes.push(format!("run {} is unofficial, and stays so until `results promote`", run.id)),
         _ => {}

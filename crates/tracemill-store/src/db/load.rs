@@ -19,7 +19,7 @@ pub(super) struct Segment {
     pub(super) key: i64,
     curve: i64,
     pub(super) run: i64,
-    attempt: u32,
+    pub(super) attempt: u32,
     last_attempt: u32,
 }
 
@@ -82,6 +82,11 @@ impl<'a> Loader<'a> {
     pub(super) fn is_purged(&self, run: i64, attempt: Option<u32>, item: Option<Id>) -> bool {
         let covering = [(run, None, None), (run, attempt, None), (run, None, item.map(|id| id.0))];
         !self.purges.is_empty() && covering.iter().any(|purge| self.purges.contains(purge))
+    }
+
+    /// From now on, the run counts as purged for this loader.
+    pub(super) fn leave_out(&mut self, run: i64) {
+        self.purges.insert((run, None, None));
     }
 
     /// Only the highest attempt that is not purged counts.
@@ -180,6 +185,10 @@ pub(super) fn parsed<T: std::str::FromStr<Err = jiff::Error>>(row: &Row, column:
 
 pub(super) fn find_run(db: &Connection, id: &str) -> Result<Option<i64>> {
     Ok(db.prepare_cached("SELECT key FROM runs WHERE id = ?")?.query_row([id], |row| row.get(0)).optional()?)
+}
+
+pub(super) fn curves_of(db: &Connection, run: i64) -> Result<Vec<i64>> {
+    rows(db, "SELECT DISTINCT curve FROM segments WHERE run = ?", [run], |row| Ok(row.get(0)?))
 }
 
 /// The run that a user means by an id, a URL, or a name that only one run has.

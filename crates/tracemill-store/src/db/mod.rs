@@ -1,5 +1,6 @@
 //! The SQLite file. Each module adds the methods of one topic to [`Store`].
 
+mod dates;
 mod evals;
 pub(crate) mod history;
 pub(crate) mod ingest;

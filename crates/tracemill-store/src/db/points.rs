@@ -12,13 +12,22 @@ use super::store::Store;
 use crate::detail::Detail;
 use crate::error::{Error, Result};
 use crate::model::point::{Id, Point};
+use crate::model::run::id_in_url;
 use crate::query::{Filter, Query, Scope};
 
 impl Store {
     /// Ordered by curve; within one, by run from the newest, then by deployment and concurrency. Overlays come last.
     pub fn points(&self, query: &Query) -> Result<Vec<Point>> {
+        self.points_without(query, &[])
+    }
+
+    /// As if these runs had never been stored.
+    pub fn points_without(&self, query: &Query, runs: &[String]) -> Result<Vec<Point>> {
         self.read(|db| {
             let (mut loader, filter) = (Loader::new(db)?, &query.filter);
+            for run in runs {
+                loader.leave_out(run_key(db, run)?);
+            }
             let mut points = match &query.scope {
                 Scope::Latest => latest_points(&mut loader, filter, &end_of(Date::MAX))?,
                 Scope::AsOf(date) => latest_points(&mut loader, filter, &end_of(*date))?,
@@ -106,9 +115,11 @@ fn stored_points(loader: &mut Loader, filter: &Filter, purged: bool) -> Result<V
 fn points_of_runs(loader: &mut Loader, filter: &Filter, runs: &[String]) -> Result<Vec<Point>> {
     let (mut segments, mut seen) = (Vec::new(), FxHashSet::default());
     for run in runs {
+        let attempt = id_in_url(run).and_then(|(_, attempt)| attempt);
         for segment in loader.segments(&format!("{SEGMENTS} WHERE s.run = ?"), [run_key(loader.db, run)?])? {
             let curve = loader.curve_of(segment)?;
-            if filter.allows_curve(&curve) && seen.insert(segment.key) {
+            let is_meant = attempt.map_or_else(|| loader.counts(segment), |meant| Ok(segment.attempt == meant))?;
+            if is_meant && filter.allows_curve(&curve) && seen.insert(segment.key) {
                 segments.push((curve, segment));
             }
         }
@@ -116,7 +127,7 @@ fn points_of_runs(loader: &mut Loader, filter: &Filter, runs: &[String]) -> Resu
     segments.sort_by(|(a, _), (b, _)| a.cmp(b));
     let mut points = Vec::new();
     for (_, segment) in segments {
-        points.append(&mut sorted(latest::live_points(loader, segment)?));
+        points.extend(sorted(loader.points(segment)?).into_iter().filter(|point| !point.purged));
     }
     Ok(points)
 }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 use serde::Serialize;
 
+use super::dates;
 use super::load::{find_run, parsed, rows, run_key};
 use super::store::Store;
 use crate::error::{Error, Result};
@@ -45,6 +46,7 @@ impl Store {
             if select(db, IS_ACTIVE, target)?.is_empty() {
                 let row = (run, attempt, item, reason.trim(), Timestamp::now().to_string());
                 db.execute("INSERT INTO purges VALUES (NULL, ?, ?, ?, ?, ?, NULL, NULL)", row)?;
+                attempt.map(|_| dates::follow_attempts(db, run)).transpose()?;
             }
             Ok(select(db, IS_ACTIVE, target)?.remove(0))
         };
@@ -70,6 +72,7 @@ impl Store {
                 ) UPDATE purges SET restored_at = ?4 WHERE key IN ending AND restored_at IS NULL"
             );
             db.execute(&sql, (run, attempt, item, now.to_string()))?;
+            dates::follow_attempts(db, run)?;
             Ok(Purge { restored_at: Some(now), ..purge })
         };
         self.write(|db| targets.iter().map(|reference| restore(db, reference)).collect())

@@ -7,8 +7,9 @@ use jiff::civil::Date;
 use rusqlite::Connection;
 use serde::Serialize;
 
+use super::dates;
 use super::latest::{Hidden, Watch, end_of, of_curve};
-use super::load::{Loader, json, rows, run_key};
+use super::load::{Loader, curves_of, json, rows, run_key};
 use super::store::Store;
 use super::write::update_run;
 use crate::batch::Listing;
@@ -112,10 +113,14 @@ impl Store {
     ) -> Result<Promotion> {
         let change = |db: &Connection| {
             let (key, mut loader) = (run_key(db, run)?, Loader::new(db)?);
-            let curves = rows(db, "SELECT DISTINCT curve FROM segments WHERE run = ?", [key], |row| Ok(row.get(0)?))?;
+            let curves = curves_of(db, key)?;
             let watch = Watch::new(&mut loader, curves.iter().copied().filter(|_| official))?;
-            let stored = Arc::unwrap_or_clone(loader.run(key)?);
-            let run = Run { official, date: date.unwrap_or(stored.date), ..stored };
+            let mut run = Run { official, ..Arc::unwrap_or_clone(loader.run(key)?) };
+            if let Some(date) = date {
+                run.date = date;
+                run.attempt_dates.values_mut().for_each(|of_attempt| *of_attempt = date);
+                dates::extend_to_evals(db, key)?;
+            }
             update_run(db, key, &run)?;
             let (mut loader, mut latest_points) = (Loader::new(db)?, 0);
             for curve in curves {

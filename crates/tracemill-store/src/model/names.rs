@@ -42,12 +42,15 @@ fn without_tags<'a>(mut name: &'a str, tags: &[&str]) -> &'a str {
 }
 
 /// The chip of a runner label. What follows the part with the chip's number names a cluster, so `cluster:b200-nv`
-/// is `b200`, while `rtx-4090` stays whole.
+/// is `b200`, while `rtx-4090` stays whole. The parts that name another product, as in `h100-pcie`, stay too.
 pub fn hardware(runner: &str) -> String {
     let label = runner.rsplit(':').next().unwrap_or(runner).trim().to_lowercase();
     let number = label.find(|c: char| c.is_ascii_digit());
     let end = number.and_then(|at| Some(at + label[at..].find('-')?));
-    label[..end.unwrap_or(label.len())].to_owned()
+    let (chip, rest) = label.split_at(end.unwrap_or(label.len()));
+    let is_memory = |part: &str| part.strip_suffix("gb").is_some_and(|size| size.parse::<u32>().is_ok());
+    let variants = rest.split('-').filter(|part| ["pcie", "nvl"].contains(part) || is_memory(part));
+    std::iter::once(chip).chain(variants).collect::<Vec<_>>().join("-")
 }
 
 pub fn framework(name: &str) -> String {

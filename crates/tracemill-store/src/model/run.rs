@@ -1,5 +1,7 @@
 //! A run: the points and evals that were produced, and are published or withdrawn, together.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
@@ -12,6 +14,9 @@ pub struct Run {
     pub name: Option<String>,
     pub kind: RunKind,
     pub date: Date,
+    /// Of each attempt, if there are several. When the last is purged, the run goes back to the date of the one before.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub attempt_dates: BTreeMap<u32, Date>,
     pub started_at: Option<Timestamp>,
     /// When it was first stored, if only that tells its place among the runs of its day.
     pub ingested_at: Option<Timestamp>,
@@ -32,6 +37,11 @@ pub struct Run {
 }
 
 impl Run {
+    /// Whether a user can mean this run by this id, URL or name.
+    pub fn is(&self, reference: &str) -> bool {
+        self.id == id_in_url(reference).map_or(reference, |(id, _)| id) || self.name.as_deref() == Some(reference)
+    }
+
     /// Upstream's ids rise with time.
     pub(crate) fn number(&self) -> Option<i64> {
         self.id.parse().ok()
@@ -172,7 +182,7 @@ impl JobCount {
 
 /// The id and the attempt in `…/actions/runs/ID/attempts/N`.
 pub(crate) fn id_in_url(url: &str) -> Option<(&str, Option<u32>)> {
-    let (_, rest) = url.split_once("/runs/")?;
+    let (_, rest) = url.split_once("/actions/runs/")?;
     let mut parts = rest.split(['/', '?', '#']);
     let id = parts.next().filter(|id| !id.is_empty())?;
     let attempt = parts.next().filter(|&part| part == "attempts").and_then(|_| parts.next()?.parse().ok());

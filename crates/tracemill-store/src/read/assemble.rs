@@ -52,7 +52,9 @@ pub(super) fn batch(findings: Findings, options: &IngestOptions) -> Result<Batch
             (has_row[index], started_at) = (true, raw_runs[index].started_at());
         }
         let run = match run {
-            Some(named) => assembly.named_run(*named, matches!(part, Part::Point(_))),
+            Some(named) => {
+                assembly.named_run(*named, if let Part::Point(point) = &part { Some(point.attempt) } else { None })
+            }
             None if assembly.link_to_job(&mut part, &origin.location) => {
                 assembly.run_at(&origin.location, &origin.home)
             }
@@ -149,10 +151,13 @@ impl<'a> Assembly<'a> {
     }
 
     /// A run has the last date of its points. Evals have dates of their own, and date only a run without points.
-    fn named_run(&mut self, named: NewRun, is_for_point: bool) -> &mut NewRun {
+    fn named_run(&mut self, named: NewRun, attempt_of_point: Option<u32>) -> &mut NewRun {
         let date = named.date;
         let run = self.run(Key::Id(named.id.clone()), || named);
-        run.date = match (is_for_point, run.points.is_empty()) {
+        if let Some((attempt, date)) = attempt_of_point.zip(date) {
+            run.attempt_dates.entry(attempt).and_modify(|last| *last = date.max(*last)).or_insert(date);
+        }
+        run.date = match (attempt_of_point.is_some(), run.points.is_empty()) {
             (true, true) => date,
             (false, false) => run.date,
             _ => run.date.max(date),

@@ -1,5 +1,6 @@
 //! Results that come again, in another order or another package, keep their standing.
 
+use jiff::civil::date;
 use serde_json::{Value, json};
 use tracemill_store::{Filter, IngestOptions, Job, JobState, Manifest, Query, Scope, read};
 
@@ -122,4 +123,89 @@ fn simulated_points_can_be_left_out() {
     let only = |simulated| Query { filter: Filter { simulated, ..Filter::default() }, ..Query::default() };
     let levels = [false, true].map(|is| rig.store.points(&only(Some(is))).unwrap().remove(0).concurrency);
     assert_eq!(levels, [1, 2]);
+}
+
+fn attempt_url(run: u32, attempt: u32) -> String {
+    format!("https://example.com/o/r/actions/runs/{run}/attempts/{attempt}")
+}
+
+#[test]
+fn a_new_attempt_names_the_curves_that_it_did_not_measure_again() {
+    let mut rig = Rig::new();
+    rig.add(&attempt_url(7, 1), 1, &rows(&[1, 2]));
+    let ingested = rig.add(&attempt_url(7, 2), 1, &[with(row(4, 1.0, 1.0), json!({"hw": "h200"}))]);
+    assert_eq!(ingested.hidden.iter().map(|hidden| hidden.points.len()).collect::<Vec<_>>(), [2]);
+    assert_eq!(rig.shown(Scope::Runs(vec![attempt_url(7, 1)])), "7:1 7:2");
+    assert_eq!(rig.shown(Scope::Runs(vec!["7".into()])), "7:4");
+}
+
+#[test]
+fn an_unofficial_ingest_leaves_the_date_the_name_and_the_mode_of_an_official_run() {
+    let mut rig = Rig::new();
+    let before = rig.add("old", 1, &rows(&[1])).runs;
+    rig.add("new", 2, &rows(&[2]));
+    let (name, append_only) = (Some("trial".to_owned()), Some(true));
+    let trial = IngestOptions { unofficial: true, name, append_only, ..IngestOptions::default() };
+    assert_eq!(rig.ingest_run("old", 3, &rows(&[1]), trial).runs, before);
+    assert_eq!(rig.shown(Scope::Latest), "new:2");
+}
+
+#[test]
+fn a_purged_attempt_takes_its_date_with_it() {
+    let dated = |run, attempt, day: u8| {
+        with(row(attempt, 1.0, 1.0), json!({"run_url": attempt_url(run, attempt), "date": format!("2026-03-0{day}")}))
+    };
+    let all = [dated(7, 1, 1), dated(8, 1, 5), dated(7, 2, 9)];
+    let backwards: Vec<Value> = all.iter().rev().cloned().collect();
+    for ingests in [all.chunks(1), all.chunks(3), backwards.chunks(1)] {
+        let mut rig = Rig::new();
+        for rows in ingests {
+            rig.write("rows.json", json!(rows).to_string());
+            rig.ingest_path("rows.json", &IngestOptions::default());
+        }
+        rig.store.purge(&[attempt_url(7, 2)], None, "a bad node").unwrap();
+        assert_eq!([Scope::Latest, Scope::AsOf(date(2026, 3, 2))].map(|scope| rig.shown(scope)), ["8:1", "7:1"]);
+        rig.store.restore(&[attempt_url(7, 2)], None).unwrap();
+        assert_eq!(rig.shown(Scope::Latest), "7:2");
+    }
+}
+
+#[test]
+fn a_failed_eval_gives_way_only_to_a_later_one_of_its_workload() {
+    let mut rig = Rig::new();
+    let of_workload = |lengths: &str, score| with(eval(1, score), json!({"source": format!("eval_m_{lengths}_fp4")}));
+    rig.add("long", 1, &[of_workload("8k1k", 0.5)]);
+    rig.add("short", 2, &[of_workload("1k1k", 0.95)]);
+    assert_eq!(scores(&rig, Scope::Latest), [0.95, 0.5]);
+}
+
+#[test]
+fn a_date_that_a_user_gives_moves_the_runs_evals() {
+    let mut rig = Rig::new();
+    for (run, day, score) in [(7, "2026-03-01", 0.5), (8, "2026-03-02", 0.95)] {
+        rig.write("a.json", with(eval(1, score), json!({"run_url": attempt_url(run, 1), "date": day})).to_string());
+        rig.ingest_path("a.json", &IngestOptions::default());
+    }
+    rig.store.set_official("7", true, Some(date(2026, 3, 3)), |_| true).unwrap();
+    assert_eq!(scores(&rig, Scope::Latest), [0.5]);
+    rig.ingest_path("a.json", &IngestOptions { date: Some(date(2026, 3, 4)), ..IngestOptions::default() });
+    assert_eq!(scores(&rig, Scope::Latest), [0.95]);
+}
+
+#[test]
+fn other_products_and_other_runs_are_never_merged() {
+    let mut rig = Rig::new();
+    let labels = ["h100-sxm", "h100-pcie-lab", "a100-sxm4-80GB", "gb200-nvl72"];
+    rig.add("ci/runs/7/a", 1, &labels.map(|label| with(row(1, 1.0, 1.0), json!({"hw": label}))));
+    let chips: Vec<_> = rig.points(Scope::Latest).iter().map(|point| point.deployment.hardware.clone()).collect();
+    assert_eq!(chips, ["a100-80gb", "gb200", "h100", "h100-pcie"]);
+
+    let mut rig = Rig::new();
+    rig.add("ci/runs/7/a", 1, &rows(&[1]));
+    rig.add("ci/runs/7/b", 1, &rows(&[1]));
+    let undated =
+        [(8, 1), (9, 2)].map(|(run, attempt)| with(row(2, 1.0, 1.0), json!({"run_url": attempt_url(run, attempt)})));
+    rig.write("undated.json", json!(undated).to_string());
+    rig.ingest_path("undated.json", &IngestOptions::default());
+    assert_eq!(rig.shown(Scope::All), "8:2 9:2 ci/runs/7/a:1 ci/runs/7/b:1");
 }

@@ -81,6 +81,42 @@ fn a_pull_request_is_compared_promoted_purged_and_restored() {
 }
 
 #[test]
+fn the_gate_never_passes_on_the_candidate_itself_or_on_what_it_lacks() {
+    let folder = tempfile::tempdir().unwrap();
+    let dir = folder.path();
+    write_rows(dir, "base.json", [4, 8], 100.0);
+    write_rows(dir, "slow.json", [4, 8], 50.0);
+    expect(0, dir, "ingest base.json --run base --date 2026-03-01");
+    expect(2, dir, "compare latest base");
+    expect(0, dir, "ingest slow.json --run slow --date 2026-03-02");
+    assert!(expect(1, dir, "compare latest slow").stdout.contains("2 regressed"));
+    for mixed in ["frontier --all", "frontier --overlay base", "best --run base,slow --interactivity 1"] {
+        assert!(expect(0, dir, mixed).stderr.contains("several official runs"), "{mixed}");
+    }
+    assert!(!expect(0, dir, "frontier --overlay slow").stderr.contains("several official runs"));
+
+    let changed = |name: &str, key: &str, value: Value| {
+        let mut rows = read_json(dir.join("base.json"));
+        rows[0][key] = value;
+        fs_err::write(dir.join(name), rows.to_string()).unwrap();
+    };
+    changed("broken.json", "conc", json!(0));
+    assert!(expect(1, dir, "compare base.json broken.json").stderr.contains("B has 1 unusable row"));
+    for (key, a, b, status, said) in [
+        ("median_ttft", json!(2), json!(0), 1, "has no median_ttft in B"),
+        ("median_ttft", json!(2), Value::Null, 1, "has no median_ttft in B"),
+        ("std_intvty", json!(1), json!(10), 1, ""),
+        ("std_intvty", json!(10), json!(1), 0, ""),
+        ("num_requests_successful", json!(1000), json!(500), 1, ""),
+    ] {
+        changed("a.json", key, a);
+        changed("b.json", key, b);
+        let metrics = if said.is_empty() { format!(" --metric {key}") } else { String::new() };
+        assert!(expect(status, dir, &format!("compare a.json b.json --require-all{metrics}")).stderr.contains(said));
+    }
+}
+
+#[test]
 fn unusable_rows_are_named_and_an_unusable_path_stores_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let dir = folder.path();

@@ -19,7 +19,7 @@ pub(super) fn point(row: Fields) -> Checked<Item> {
     in_its_run(point, row)
 }
 
-/// An aggregate row names no run, unless someone has added the API's `date` to it.
+/// An aggregate row names no run, unless someone has added the API's `date` or `run_url` to it.
 pub(super) fn in_its_run(mut point: NewPoint, row: Fields) -> Checked<Item> {
     point.attempt = attempt(row)?;
     Ok(Item::OfRun(Part::Point(Box::new(point)), run(row)?))
@@ -37,15 +37,15 @@ pub(super) fn metrics(row: Fields) -> Checked<Metrics> {
 
 /// Rows that have a date and no URL are one run for each date.
 pub(super) fn run(row: Fields) -> Checked<Option<Box<NewRun>>> {
-    let Some(date) = row.date("date")? else { return Ok(None) };
-    let url = row.text("run_url")?;
-    let (id, url) = match url.as_deref().map(|url| (url, id_in_url(url))) {
-        Some((url, Some((id, _)))) => (id.to_owned(), url.split("/attempts/").next()),
-        Some((url, None)) => (url.to_owned(), Some(url)),
-        None => (NewRun::id_of_day(date), None),
+    let (date, url) = (row.date("date")?, row.text("run_url")?);
+    let (id, url) = match (url.as_deref().map(|url| (url, id_in_url(url))), date) {
+        (Some((url, Some((id, _)))), _) => (id.to_owned(), url.split("/attempts/").next()),
+        (_, None) => return Ok(None),
+        (Some((url, None)), _) => (url.to_owned(), Some(url)),
+        (None, Some(date)) => (NewRun::id_of_day(date), None),
     };
     let url = url.map(str::to_owned);
-    Ok(Some(Box::new(NewRun { date: Some(date), url, ..NewRun::new(&id, RunKind::Published) })))
+    Ok(Some(Box::new(NewRun { date, url, ..NewRun::new(&id, RunKind::Published) })))
 }
 
 pub(super) fn job_count(row: Fields) -> Checked<Item> {

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, bail};
 use jiff::civil::Date;
 use tracemill_store::{
     CompareOptions, Comparison, Delta, Difference, Error, Filter, IngestOptions, Pair, Point, Query, Scope, Store,
@@ -32,7 +32,7 @@ pub(super) struct Args {
     /// Match points although they differ in these
     #[arg(long, value_delimiter = ',')]
     across: Vec<Across>,
-    /// Also exit with 1 if B lacks a point of A
+    /// Also exit with 1 if B lacks a point or a figure of A
     #[arg(long)]
     require_all: bool,
     /// Print JSON
@@ -62,7 +62,15 @@ struct Report<'a> {
 
 pub(super) fn run(db: &Path, args: Args) -> Outcome {
     let filter = args.filter.into();
-    let (a, b) = (points(db, &args.a, &filter)?, points(db, &args.b, &filter)?);
+    let (source_a, source_b) = (Source::of(&args.a), Source::of(&args.b));
+    // An official candidate is among the latest points itself, and would pass any gate beside them.
+    let left_out = match (&source_a, &source_b) {
+        (Source::Store(Scope::Latest | Scope::AsOf(_)), Source::Store(Scope::Runs(runs))) => runs.clone(),
+        _ => Vec::new(),
+    };
+    let candidate = source_b.read(db, &args.b, &filter, &[])?;
+    let baseline = source_a.read(db, &args.a, &filter, &left_out)?;
+    let (a, b) = (baseline.points, candidate.points);
     let difference = |across: &Across| match across {
         Across::Model => Difference::Model,
         Across::Hardware => Difference::Hardware,
@@ -92,34 +100,59 @@ pub(super) fn run(db: &Path, args: Args) -> Outcome {
         print(&comparison)?;
         terminal::print(&format!("{} matched, {regressed} regressed", counted(comparison.pairs.len(), "point")))?;
     }
-    let lacks_points = args.require_all && !comparison.only_in_a.is_empty();
-    Ok(ExitCode::from(u8::from(lacks_points || regressed > 0)))
+    let is_partial = !comparison.only_in_a.is_empty()
+        || comparison.pairs.iter().any(|pair| !pair.lacking.is_empty())
+        || baseline.superseded + candidate.superseded > 0;
+    if candidate.unusable > 0 {
+        terminal::note(&format!("the gate fails, since B has {}", counted(candidate.unusable, "unusable row")));
+    }
+    Ok(ExitCode::from(u8::from(regressed > 0 || candidate.unusable > 0 || (args.require_all && is_partial))))
 }
 
-/// A path wins over a run of the same name.
-fn points(db: &Path, side: &str, filter: &Filter) -> anyhow::Result<Vec<Point>> {
-    let query = |scope| Query { scope, overlay: Vec::new(), filter: filter.clone() };
-    let scope = match side.parse::<Date>() {
-        _ if side == "latest" => Scope::Latest,
-        Ok(date) if side.contains('-') => Scope::AsOf(date),
-        _ => Scope::Runs(vec![side.to_owned()]),
-    };
-    if !Path::new(side).exists() {
-        return Store::open_read_only(db).and_then(|store| store.points(&query(scope))).map_err(|error| match error {
-            Error::NoStore(_) | Error::NoRun(_) => anyhow!("there is no path {side:?}, and {error}"),
-            other => other.into(),
-        });
+enum Source {
+    Path,
+    Store(Scope),
+}
+
+/// One side's points, and how many of its rows are not among them.
+struct Side {
+    points: Vec<Point>,
+    unusable: usize,
+    superseded: usize,
+}
+
+impl Source {
+    /// A path wins over a run of the same name.
+    fn of(side: &str) -> Self {
+        match side.parse::<Date>() {
+            _ if Path::new(side).exists() => Self::Path,
+            _ if side == "latest" => Self::Store(Scope::Latest),
+            Ok(date) if side.contains('-') => Self::Store(Scope::AsOf(date)),
+            _ => Self::Store(Scope::Runs(vec![side.to_owned()])),
+        }
     }
-    let mut store = Store::in_memory()?;
-    let ingested = store.ingest(ingest::read(&[PathBuf::from(side)], &IngestOptions::default())?)?;
-    if ingested.superseded > 0 {
-        terminal::warn(&format!(
-            "{} in {side} cannot be compared, since a newer run there has the same curve; compare each run on its own",
-            counted(ingested.superseded, "point")
-        ));
+
+    fn read(self, db: &Path, side: &str, filter: &Filter, left_out: &[String]) -> anyhow::Result<Side> {
+        let query = |scope| Query { scope, overlay: Vec::new(), filter: filter.clone() };
+        if let Self::Store(scope) = self {
+            return match Store::open_read_only(db).and_then(|store| store.points_without(&query(scope), left_out)) {
+                Ok(points) => Ok(Side { points, unusable: 0, superseded: 0 }),
+                Err(error @ (Error::NoStore(_) | Error::NoRun(_))) => bail!("there is no path {side:?}, and {error}"),
+                Err(other) => Err(other.into()),
+            };
+        }
+        let mut store = Store::in_memory()?;
+        let ingested = store.ingest(ingest::read(&[PathBuf::from(side)], &IngestOptions::default())?)?;
+        if ingested.superseded > 0 {
+            terminal::warn(&format!(
+                "{} in {side} cannot be compared, since a newer run there has the same curve; compare each run on its own",
+                counted(ingested.superseded, "point")
+            ));
+        }
+        let overlay = ingested.runs.into_iter().filter(|run| !run.official).map(|run| run.id).collect();
+        let points = store.points(&Query { overlay, ..query(Scope::Latest) })?;
+        Ok(Side { points, unusable: ingested.skipped.len(), superseded: ingested.superseded })
     }
-    let overlay = ingested.runs.into_iter().filter(|run| !run.official).map(|run| run.id).collect();
-    Ok(store.points(&Query { overlay, ..query(Scope::Latest) })?)
 }
 
 fn print(comparison: &Comparison) -> std::io::Result<()> {
@@ -138,6 +171,9 @@ fn print(comparison: &Comparison) -> std::io::Result<()> {
     show::table(&["point", "metric", "verdict", "A", "B", "change", "noise"], rows, 3)?;
     for pair in comparison.pairs.iter().filter(|pair| pair.became_invalid) {
         terminal::print(&format!("{} is INVALID in B: {}", pair.b, show::joined(&pair.b.quality.invalid_reasons)))?;
+    }
+    for pair in comparison.pairs.iter().filter(|pair| !pair.lacking.is_empty()) {
+        terminal::warn(&format!("{} has no {} in B", pair.b, show::joined(&pair.lacking)));
     }
     for (side, points) in [("A", &comparison.only_in_a), ("B", &comparison.only_in_b)] {
         if !points.is_empty() {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::bail;
-use tracemill_store::{Axes, Choice, Frontier, Mark, Peak, Point, Pricing, Stat, Store, Target, Tokens, X, Y};
+use tracemill_store::{Axes, Choice, Frontier, Mark, Peak, Point, Pricing, Scope, Stat, Store, Target, Tokens, X, Y};
 
 use super::flags::{PriceFlags, Selection, positive};
 use super::show::{self, figure};
@@ -75,6 +75,17 @@ impl Common {
                 bail!("choose one --model and --workload of: {}", show::joined(choices))
             }
         };
+        let is_of_one_time = matches!(query.scope, Scope::Latest | Scope::AsOf(_) | Scope::AsOfRun(_));
+        let adds_official = |point: &Point| point.run.official && query.overlay.iter().any(|run| point.run.is(run));
+        if (!is_of_one_time || points.iter().any(adds_official)) && tracemill_store::mixes_runs(&points) {
+            terminal::warn("a series has the points of several official runs, old and new; --as-of shows one date");
+        }
+        if self.tokens != Tokens::Total && points.iter().any(|point| point.deployment.disagg) {
+            terminal::warn(
+                "as in InferenceX, a disaggregated point's input and output figures per GPU, and their cost and power, \
+                count only the GPUs of that role; --tokens total counts all",
+            );
+        }
         let axes = Axes { stat: self.stat.unwrap_or(usual.stat), tokens: self.tokens, ..usual };
         Ok((points, axes, self.prices.pricing(&store, &query)?))
     }
