@@ -15,12 +15,13 @@ const EARLIER_RUNS: &str = "earlier-runs";
 /// The files whose names no prefix changes.
 const FIXED_NAMES: [&str; 3] = [JOURNAL, TASKS, "scrapes.journal"];
 
+/// Ends the name of a file as it was before a recovery, where the records held more than the journal.
+const BEFORE_RECOVERY: &str = ".before-recovery";
+
 /// A file of a run whose name follows `--profile-export-prefix`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RunFile {
     Records,
-    /// The records as they were before a recovery, where they held more than the journal.
-    RecordsBeforeRecovery,
     SummaryJson,
     SummaryCsv,
     TimeslicesJson,
@@ -31,13 +32,12 @@ pub enum RunFile {
 }
 
 /// Each file with its usual name, and what follows the prefix where there is one.
-const NAMES: [(RunFile, &str, &str); 9] = [
+const NAMES: [(RunFile, &str, &str); 8] = [
     (RunFile::ServerMetricsJson, "server_metrics_export.json", "_server_metrics.json"),
     (RunFile::ServerMetricsCsv, "server_metrics_export.csv", "_server_metrics.csv"),
     (RunFile::TimeslicesJson, "profile_export_aiperf_timeslices.json", "_timeslices.json"),
     (RunFile::TimeslicesCsv, "profile_export_aiperf_timeslices.csv", "_timeslices.csv"),
     (RunFile::Console, "profile_export_console.txt", "_console.txt"),
-    (RunFile::RecordsBeforeRecovery, "profile_export.jsonl.before-recovery", ".jsonl.before-recovery"),
     (RunFile::Records, "profile_export.jsonl", ".jsonl"),
     (RunFile::SummaryJson, "profile_export_aiperf.json", ".json"),
     (RunFile::SummaryCsv, "profile_export_aiperf.csv", ".csv"),
@@ -60,13 +60,31 @@ impl RunFile {
     }
 }
 
+pub(crate) fn before_recovery(dir: &Path, file: RunFile, info: &RunInfo) -> PathBuf {
+    dir.join(file.name(info.file_prefix.as_deref()) + BEFORE_RECOVERY)
+}
+
+/// Gives each file that is there its name from [`before_recovery`], the records last.
+pub(crate) fn keep_from_recovery(dir: &Path, info: &RunInfo) -> io::Result<()> {
+    let others = NAMES.iter().map(|(file, ..)| *file).filter(|file| *file != RunFile::Records);
+    let mut present = others.chain([RunFile::Records]).filter(|file| file.path(dir, info).exists());
+    present.try_for_each(|file| fs_err::rename(file.path(dir, info), before_recovery(dir, file, info)))
+}
+
 /// Marks the journal as in use until the file is unlocked or its process ends.
 pub(crate) fn mark_live(journal: &File) {
     // A file system without locks loses this protection, but can still hold a run.
     let _ = journal.try_lock();
 }
 
-pub(crate) fn is_live(journal: &File) -> bool {
+/// Whether a run, or one of its tasks, still holds its journal.
+pub(crate) fn is_in_use(dir: &Path) -> bool {
+    let tasks = std::fs::read_dir(dir.join(TASKS)).into_iter().flatten().flatten().map(|task| task.path());
+    let mut journals = [dir.to_owned()].into_iter().chain(tasks).filter_map(|dir| File::open(dir.join(JOURNAL)).ok());
+    journals.any(|journal| is_live(&journal))
+}
+
+fn is_live(journal: &File) -> bool {
     let outcome = journal.try_lock_shared();
     let _ = journal.unlock();
     matches!(outcome, Err(TryLockError::WouldBlock))
@@ -75,15 +93,15 @@ pub(crate) fn is_live(journal: &File) -> bool {
 /// Makes the folder, and moves away the files of an earlier run. Returns where those went.
 pub(crate) fn prepare(dir: &Path, info: &RunInfo) -> io::Result<Option<PathBuf>> {
     fs_err::create_dir_all(dir)?;
-    let earlier_journal = File::open(dir.join(JOURNAL)).ok();
-    if earlier_journal.as_ref().is_some_and(is_live) {
+    if is_in_use(dir) {
         let message = format!("another run is writing to {}; wait for it, or choose another folder", dir.display());
         return Err(io::Error::new(io::ErrorKind::ResourceBusy, message));
     }
-    let earlier_prefix = earlier_journal.and_then(prefix_in);
+    let earlier_prefix = File::open(dir.join(JOURNAL)).ok().and_then(prefix_in);
     let prefixes = [None, info.file_prefix.as_deref(), earlier_prefix.as_deref()];
     let mut names: Vec<String> = FIXED_NAMES.map(str::to_owned).into();
-    names.extend(prefixes.iter().flat_map(|&prefix| NAMES.map(|(file, ..)| file.name(prefix))));
+    let of_results = prefixes.iter().flat_map(|&prefix| NAMES.map(|(file, ..)| file.name(prefix)));
+    names.extend(of_results.flat_map(|name| [format!("{name}{BEFORE_RECOVERY}"), name]));
     names.sort();
     names.dedup();
     names.retain(|name| dir.join(name).symlink_metadata().is_ok());

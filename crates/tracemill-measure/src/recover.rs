@@ -22,6 +22,10 @@ pub enum RecoverError {
     NoJournal(PathBuf),
     #[error("a run is still writing to {0}; wait for it to end, or stop it")]
     Live(PathBuf),
+    #[error("{dir} holds only one task's part of a run; recover {whole}")]
+    OneTask { dir: PathBuf, whole: PathBuf },
+    #[error("a later run has taken {0}; `tracemill recover` merges this one in its folder under earlier-runs there")]
+    Displaced(PathBuf),
     #[error("{0} is not a tracemill journal, or its beginning is lost; nothing can be rebuilt from it")]
     NotAJournal(PathBuf),
     #[error(
@@ -40,17 +44,31 @@ pub enum RecoverError {
 pub fn recover(path: &Path) -> Result<Report, RecoverError> {
     let folder_of_journal = path.parent().filter(|_| path.ends_with(JOURNAL) && path.is_file());
     let dir = folder_of_journal.map_or(path, |dir| if dir.as_os_str().is_empty() { Path::new(".") } else { dir });
-    let tasks = std::fs::read_dir(dir.join(TASKS)).into_iter().flatten().flatten().map(|task| task.path());
-    let mut journals = [dir.to_owned()].into_iter().chain(tasks).filter_map(|dir| File::open(dir.join(JOURNAL)).ok());
-    if journals.any(|journal| folder::is_live(&journal)) {
+    if let Some(whole) = run_of_task(dir) {
+        return Err(RecoverError::OneTask { dir: dir.to_owned(), whole });
+    }
+    if folder::is_in_use(dir) {
         return Err(RecoverError::Live(dir.to_owned()));
     }
-    merge(dir)
+    let (header, own) = open(dir)?;
+    merge_and_rebuild(dir, header, own)
+}
+
+fn run_of_task(dir: &Path) -> Option<PathBuf> {
+    let dir = dir.canonicalize().ok()?;
+    dir.parent().filter(|parent| parent.ends_with(TASKS))?.parent().map(Path::to_owned)
 }
 
 /// Writes the files of a split run, without waiting for a task that still holds its journal.
-pub fn merge(dir: &Path) -> Result<Report, RecoverError> {
+pub fn merge(dir: &Path, benchmark_id: &str) -> Result<Report, RecoverError> {
     let (header, own) = open(dir)?;
+    if header.info.benchmark_id != benchmark_id {
+        return Err(RecoverError::Displaced(dir.to_owned()));
+    }
+    merge_and_rebuild(dir, header, own)
+}
+
+fn merge_and_rebuild(dir: &Path, header: Header, own: Reader<BufReader<File>>) -> Result<Report, RecoverError> {
     let Some(tasks) = header.unmerged_tasks else { return rebuild(dir, header, own) };
     let part = |task| match open(&task_folder(dir, task)) {
         Ok((_, reader)) => Ok(Some(reader)),
@@ -73,7 +91,8 @@ pub fn merge(dir: &Path) -> Result<Report, RecoverError> {
 fn rebuild(dir: &Path, header: Header, mut reader: Reader<BufReader<File>>) -> Result<Report, RecoverError> {
     let journal_path = dir.join(JOURNAL);
     let records_path = RunFile::Records.path(dir, &header.info);
-    let kept_path = RunFile::RecordsBeforeRecovery.path(dir, &header.info);
+    let kept_path = folder::before_recovery(dir, RunFile::Records, &header.info);
+    let info = header.info.clone();
     remove_partial_files(dir);
     // This needs no free space, so the records end in a whole line even if the disk is still full.
     let earlier_lines = drop_partial_line(&records_path).unwrap_or(0);
@@ -91,7 +110,7 @@ fn rebuild(dir: &Path, header: Header, mut reader: Reader<BufReader<File>>) -> R
     }
     records.flush()?;
     if earlier_lines > lines && !kept_path.exists() {
-        fs_err::rename(&records_path, &kept_path)?;
+        folder::keep_from_recovery(dir, &info)?;
     }
     records.commit()?;
 
@@ -155,7 +174,8 @@ fn recovery_warnings(tally: &Tally, dropped_bytes: u64, kept: Option<&PathBuf>) 
     }
     if let Some(name) = kept.and_then(|path| path.file_name()) {
         let message = format!(
-            "the records held more requests than the journal, from which the figures come; they are kept as {}",
+            "the records held more requests than the journal, from which the figures come; they are kept as {}, and the \
+            other files likewise",
             name.display()
         );
         warnings.push(Warning::new("records_kept", message));

@@ -8,6 +8,13 @@ use crate::error::usage;
 /// For the run's own files, its event loops and its scrapes.
 const RESERVED_FILES: u64 = 64;
 
+pub(crate) const ADVICE: &str = "raise `ulimit -Hn` and the range of local ports";
+
+/// Whether an error says that the client has run out of files or of ports.
+pub(crate) fn is_exhaustion(message: &str) -> bool {
+    ["Too many open files", "Cannot assign requested address"].iter().any(|text| message.contains(text))
+}
+
 /// Raises the limit as far as allowed, and fails if that cannot cover so many connections.
 pub(crate) fn reserve(connections: u64) -> Result<(), Error> {
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).map_err(std::io::Error::from)?;

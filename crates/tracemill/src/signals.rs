@@ -1,5 +1,6 @@
 //! Lets a run export what it has when it is told to stop.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
@@ -57,6 +58,19 @@ impl Interrupt {
     pub(crate) fn exit_code(&self) -> Option<ExitCode> {
         self.is_requested.load(Ordering::SeqCst).then(|| ExitCode::from(128 + self.signal.load(Ordering::SeqCst) as u8))
     }
+}
+
+/// From now on SIGINT and SIGTERM remove a folder of unfinished files, and then end the process.
+pub(crate) fn remove_on_signal(folder: PathBuf) -> std::io::Result<()> {
+    const TRIES: usize = 100;
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    let listen = move || {
+        let Some(signal) = signals.forever().next() else { return };
+        // Files are still being added.
+        let _ = (0..TRIES).any(|_| std::fs::remove_dir_all(&folder).is_ok() || !folder.exists());
+        signal_hook::low_level::exit(128 + signal);
+    };
+    std::thread::Builder::new().name("signals".to_owned()).spawn(listen).map(drop)
 }
 
 /// `None` on a system without `/proc`. Asking `sigaction` would take unsafe code.

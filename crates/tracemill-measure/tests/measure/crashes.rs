@@ -121,7 +121,17 @@ fn records_that_the_journal_has_lost_are_kept() {
     for _ in 0..2 {
         assert!(recover(run.dir.path()).unwrap().warnings.iter().any(|warning| warning.code == "records_kept"));
         assert!(files(run.dir.path())["profile_export.jsonl.before-recovery"] == original[RECORDS]);
+        let summary = "profile_export_aiperf.json";
+        assert!(files(run.dir.path())[&format!("{summary}.before-recovery")] == original[summary]);
     }
+}
+
+#[test]
+fn a_task_never_merges_a_later_run_that_has_taken_its_folder() {
+    let run = small_run();
+    let original = files(run.dir.path());
+    let refusal = tracemill_measure::merge(run.dir.path(), "an earlier run").err().unwrap();
+    assert!(refusal.to_string().contains("a later run has taken") && files(run.dir.path()) == original);
 }
 
 #[test]

@@ -70,6 +70,10 @@ impl Driver<'_> {
             Ok((at, End::Aborted(abort))) => (at, Stop::Aborted { reason: run.explain(abort) }),
             Err(reason) => (run.driver.clock.now(), Stop::Aborted { reason }),
         };
+        if let Some(team) = run.driver.team {
+            let Status { results, errors, .. } = run.scheduler.status();
+            team.exchange(None, results, errors);
+        }
         if let conflicts @ 1.. = run.scheduler.order_conflicts() {
             let message = format!(
                 "{conflicts} turns were sent ahead of their recorded order, because the streams of their trace waited for each \
@@ -203,12 +207,15 @@ impl Driving<'_> {
                  raise --warmup-grace-period",
                 limit.as_secs_f64()
             ),
-            Abort::TooManyErrors { errors, results } => format!(
-                "{errors} of {results} requests failed, which is above --failed-request-threshold; the last error \
-                 was {said}"
-            ),
+            Abort::TooManyErrors { errors, results } => {
+                format!("{}; the last error was {said}", too_many_errors(errors, results))
+            }
         }
     }
+}
+
+pub(super) fn too_many_errors(errors: u64, results: u64) -> String {
+    format!("{errors} of {results} requests failed, which is above --failed-request-threshold")
 }
 
 fn next_step(failure: &Failure, outcome: Outcome) -> &'static str {

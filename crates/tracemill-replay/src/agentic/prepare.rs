@@ -77,7 +77,10 @@ impl Replay {
         let mut entropy = rand::random();
         if let Some(team) = team {
             let load = Config { seed: 0, ..settings.schedule.clone() };
-            let digest = xxh3_128(format!("{provenance}{load:?}{:?}", contact.models).as_bytes());
+            let (shape, results) = (&settings.shape, &settings.results);
+            let counting = (shape.is_streaming, shape.server_token_counts, &contact.models);
+            let reporting = (&settings.scenario, &results.goodput, results.slice, &results.file_prefix);
+            let digest = xxh3_128(format!("{provenance}{load:?}{counting:?}{reporting:?}").as_bytes());
             let agreement = team.agree(&format!("{digest:x}"), settings.schedule.seed)?;
             (entropy, settings.schedule.seed) = (agreement.entropy, agreement.seed);
         }

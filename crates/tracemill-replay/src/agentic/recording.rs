@@ -19,12 +19,11 @@ use super::cacheable::SentPrefixes;
 use super::counting::Counter;
 use super::requests::Requests;
 use super::settings::Settings;
+use crate::open_files;
 
 /// Events are collected in batches, which spares the scheduler a system call for each.
 const BATCH_INTERVAL: Duration = Duration::from_millis(25);
 const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
-/// How the system says that the client has run out of sockets or ports.
-const EXHAUSTION_TEXTS: [&str; 2] = ["Too many open files", "Cannot assign requested address"];
 
 pub(super) enum Event {
     PhaseStarted(Phase, Duration),
@@ -225,12 +224,9 @@ impl<'a> Recording<'a> {
     }
 
     fn details(&mut self, failure: &Failure) -> ErrorDetails {
-        if failure.code().is_none() && EXHAUSTION_TEXTS.iter().any(|text| failure.message.contains(text)) {
+        if failure.code().is_none() && open_files::is_exhaustion(&failure.message) {
             self.warn_once("client_out_of_sockets", || {
-                format!(
-                    "requests failed in the client, not the server ({}); raise `ulimit -Hn` and the range of local ports",
-                    failure.message
-                )
+                format!("requests failed in the client, not the server ({}); {}", failure.message, open_files::ADVICE)
             });
         }
         let [kind, message] =

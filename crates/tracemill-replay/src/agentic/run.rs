@@ -4,11 +4,12 @@ use std::io;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
-use tracemill_measure::{Recorder, RecoverError, Report};
+use tracemill_measure::{Recorder, RecoverError, Report, Stop};
 use tracemill_scrape::Scraper;
 use tracemill_wire::Clock;
 
 use super::counting::Counter;
+use super::driver::too_many_errors;
 use super::prepare::Replay;
 use super::team::Team;
 use super::watch::Watcher;
@@ -61,18 +62,24 @@ impl Replay {
         let skew = team.skew().inspect(|warning| watcher.warn(warning));
         self.warnings.iter().cloned().chain(skew).try_for_each(|warning| recorder.warn(warning))?;
 
-        let conclusion = self.replay(counter, &mut recorder, scraper.as_mut(), clock, is_interrupted, watcher)?;
+        let mut conclusion = self.replay(counter, &mut recorder, scraper.as_mut(), clock, is_interrupted, watcher)?;
         team.stop(&conclusion.stop);
-        if scraper.is_some() {
-            team.await_stops();
+        if share.task == 0 {
+            // The last results come when no task is left to judge them.
+            let (errors, results) = team.await_stops(is_interrupted);
+            if conclusion.stop == Stop::Completed && self.settings.schedule.has_too_many_errors(errors, results) {
+                conclusion.stop = Stop::Aborted { reason: too_many_errors(errors, results) };
+            }
         }
         finish_scraper(scraper, &mut recorder);
         recorder.close(conclusion)?;
-        if let Some(has_succeeded) = team.await_merge() {
+        if let Some(has_succeeded) = team.await_merge(is_interrupted) {
             return Ok(Ending::Shared { has_succeeded });
         }
         drop(whole);
-        let report = tracemill_measure::merge(dir).map_err(io::Error::other).and_then(add_server_metrics);
+        let report = tracemill_measure::merge(dir, &self.info.benchmark_id)
+            .map_err(io::Error::other)
+            .and_then(add_server_metrics);
         team.announce(report.as_ref().is_ok_and(Report::succeeded));
         Ok(Ending::Reported(report?.into()))
     }

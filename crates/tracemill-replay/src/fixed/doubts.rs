@@ -6,6 +6,7 @@ use tracemill_measure::lengths::{self, CountedBy, PromptTokens, TEMPLATE_TOKENS}
 
 use super::summary::Summary;
 use super::tally::{Success, Tally};
+use crate::open_files;
 
 /// A difference of this share of a figure is worth a warning.
 const TOLERANCE: f64 = 0.05;
@@ -108,6 +109,7 @@ pub(super) fn failures(tally: &Tally, is_warmup: bool) -> Option<Warning> {
     let (counts, error) = (tally.counts, tally.errors.first()?);
     let advice = match counts.overflowed > counts.failed {
         true => "raise the server's context limit or shorten the lengths",
+        false if error.code.is_none() && open_files::is_exhaustion(&error.message) => open_files::ADVICE,
         false => "see the server's log",
     };
     let (failed, ended) = (counts.failed + counts.overflowed, tally.ended());

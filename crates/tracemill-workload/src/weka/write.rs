@@ -1,5 +1,6 @@
 //! Stores recordings as JSONL, plain or compressed, or as a folder with one file each.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -53,10 +54,7 @@ impl Writer {
 
     /// A file if the name is that of a trace file, and otherwise a folder. Neither may hold anything yet.
     pub fn create(path: &Path) -> Result<Self, Error> {
-        let is_empty_folder = path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
-        let name = path.file_name().filter(|_| is_empty_folder || path.symlink_metadata().is_err());
-        let name =
-            name.ok_or_else(|| Error::Corpus(format!("{} exists; remove it or name a new path", path.display())))?;
+        let (name, is_empty_folder) = (name_if_vacant(path)?, path.is_dir());
         let is_file = !is_empty_folder && is_trace_file_name(&name.to_string_lossy());
         let ending = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
         if !is_file && !is_empty_folder && OTHER_ENDINGS.contains(&&*ending) {
@@ -78,6 +76,11 @@ impl Writer {
             _ => Sink::Plain(Box::new(file()?)),
         };
         Ok(Self { sink, staged: Some((staging, path.to_owned())), traces: 0 })
+    }
+
+    /// What a process that exits without dropping this must remove.
+    pub fn staging_folder(&self) -> Option<&Path> {
+        self.staged.as_ref().map(|(staging, _)| staging.path())
     }
 
     pub fn add(&mut self, Line { id, text }: &Line) -> Result<(), Error> {
@@ -108,13 +111,32 @@ impl Writer {
         };
         closed.map_err(|error| named(error, self.staged.as_ref()))?;
         if let Some((staging, path)) = &self.staged {
-            fs_err::rename(staging.path().join(path.file_name().unwrap_or_default()), path)?;
+            fs_err::rename(staging.path().join(name_if_vacant(path)?), path)?;
         }
         Ok(self.traces)
     }
 }
 
+fn name_if_vacant(path: &Path) -> Result<&OsStr, Error> {
+    let is_empty_folder = path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    let name = path.file_name().filter(|_| is_empty_folder || path.symlink_metadata().is_err());
+    name.ok_or_else(|| Error::Corpus(format!("{} exists; remove it or name a new path", path.display())))
+}
+
 fn named(error: io::Error, staged: Option<&(TempDir, PathBuf)>) -> Error {
     let place = staged.map_or("the traces".to_owned(), |(_, path)| path.display().to_string());
     Error::Io(io::Error::new(error.kind(), format!("cannot write {place}: {error}")))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_file_that_appears_meanwhile_is_not_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.jsonl");
+        let writer = super::Writer::create(&path).unwrap();
+        fs_err::write(&path, "precious").unwrap();
+        assert!(writer.finish().unwrap_err().to_string().contains("exists"));
+        assert_eq!(fs_err::read_to_string(path).unwrap(), "precious");
+    }
 }

@@ -148,3 +148,19 @@ fn traces_in_a_subfolder_are_not_left_out_in_silence() {
     assert!(ran.stderr.contains("left out 1 subfolder(s)") && ran.stderr.contains("deuxième partie"), "{ran:?}");
     assert_eq!(json(ran)["traces"], 1);
 }
+
+#[test]
+fn an_interrupted_synthesis_leaves_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = tracemill();
+    let mut child =
+        command.current_dir(&folder).args(["traces", "synth", "-n", "3000", "-o", "a.jsonl"]).spawn().unwrap();
+    let entries = || fs_err::read_dir(folder.path()).unwrap().flatten();
+    let has_begun =
+        || entries().any(|staging| staging.path().join("a.jsonl").metadata().is_ok_and(|file| file.len() > 0));
+    while !has_begun() && child.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id().cast_signed()), nix::sys::signal::SIGTERM).unwrap();
+    assert_eq!((child.wait().unwrap().code(), entries().count()), (Some(143), 0));
+}

@@ -5,6 +5,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
@@ -16,6 +17,8 @@ use tracemill_schedule::Share;
 use tracemill_wire::Clock;
 
 pub(super) const BEAT: Duration = Duration::from_millis(100);
+/// The longest timeout after a signal. Slurm and Kubernetes kill a process 30 s after theirs.
+const HURRIED_TIMEOUT: Duration = Duration::from_secs(10);
 const FOLDER: &str = ".meeting";
 
 /// What a task says of itself. Its steps are filled in from top to bottom.
@@ -24,7 +27,7 @@ const FOLDER: &str = ".meeting";
 pub(super) struct Card {
     pub(super) nonce: u128,
     pub(super) host: String,
-    /// The nonce in each task's file.
+    /// The nonce of each task: the first that answered, or else the one in its file.
     seen: Vec<Option<u128>>,
     written_ns: u64,
     /// A digest of its load, and its seed.
@@ -50,13 +53,32 @@ pub(super) struct Member {
     pub(super) is_absent: bool,
     /// How far its clock is ahead of this task's, at least.
     pub(super) ahead_ns: u64,
+    /// It is running the load with another process in this task's place.
+    pub(super) has_begun_without_us: bool,
     heard: Instant,
+    /// The nonce and the time of the last card in its file, believed or not.
+    last_read: Option<(u128, u64)>,
+}
+
+impl Member {
+    fn stranger() -> Self {
+        Self {
+            card: None,
+            is_lost: false,
+            is_absent: false,
+            ahead_ns: 0,
+            has_begun_without_us: false,
+            heard: Instant::now(),
+            last_read: None,
+        }
+    }
 }
 
 /// Dropping this takes the task's card away.
 pub(super) struct Board {
     task: usize,
     members: Arc<Mutex<Vec<Member>>>,
+    is_hurried: Arc<AtomicBool>,
     beating: Option<(Sender<()>, JoinHandle<()>)>,
 }
 
@@ -67,12 +89,19 @@ fn lock(members: &Mutex<Vec<Member>>) -> MutexGuard<'_, Vec<Member>> {
 impl Board {
     pub(super) fn open(dir: &Path, share: Share, host: String, timeout: Duration) -> io::Result<Self> {
         let (task, folder) = (share.task as usize, dir.join(FOLDER));
-        let stranger = || Member { card: None, is_lost: false, is_absent: false, ahead_ns: 0, heard: Instant::now() };
-        let mut members: Vec<_> = std::iter::repeat_with(stranger).take(share.tasks as usize).collect();
+        let mut members: Vec<_> = std::iter::repeat_with(Member::stranger).take(share.tasks as usize).collect();
         members[task].card = Some(Card { nonce: rand::random(), host, ..Card::default() });
         let members = Arc::new(Mutex::new(members));
-        let mut beater =
-            Beater { task, folder, timeout, members: Arc::clone(&members), seen: Vec::new(), clock: Clock::start() };
+        let is_hurried = Arc::new(AtomicBool::new(false));
+        let mut beater = Beater {
+            task,
+            folder,
+            timeout,
+            is_hurried: Arc::clone(&is_hurried),
+            members: Arc::clone(&members),
+            seen: Vec::new(),
+            clock: Clock::start(),
+        };
         beater.write()?;
         let (alive, dropped) = mpsc::channel();
         let thread = std::thread::Builder::new().name("tasks".to_owned()).spawn(move || {
@@ -84,12 +113,17 @@ impl Board {
             let _ = std::fs::remove_file(beater.path(task));
             let _ = std::fs::remove_dir(&beater.folder);
         })?;
-        Ok(Self { task, members, beating: Some((alive, thread)) })
+        Ok(Self { task, members, is_hurried, beating: Some((alive, thread)) })
     }
 
     /// By task, this one included.
     pub(super) fn members(&self) -> MutexGuard<'_, Vec<Member>> {
         lock(&self.members)
+    }
+
+    /// Shortens the wait for a silent task.
+    pub(super) fn hurry(&self) {
+        self.is_hurried.store(true, Ordering::Relaxed);
     }
 
     pub(super) fn post(&self, change: impl FnOnce(&mut Card)) {
@@ -111,6 +145,7 @@ struct Beater {
     task: usize,
     folder: PathBuf,
     timeout: Duration,
+    is_hurried: Arc<AtomicBool>,
     members: Arc<Mutex<Vec<Member>>>,
     seen: Vec<Option<u128>>,
     clock: Clock,
@@ -139,20 +174,32 @@ impl Beater {
         self.seen.resize(tasks, None);
 
         let mut members = lock(&self.members);
-        let own_nonce = members[self.task].card.as_ref().map(|card| card.nonce);
+        let own = members[self.task].card.as_ref();
+        let (own_nonce, is_loading) = (own.map(|card| card.nonce), own.is_none_or(|card| card.loaded.is_none()));
+        let timeout =
+            if self.is_hurried.load(Ordering::Relaxed) { self.timeout.min(HURRIED_TIMEOUT) } else { self.timeout };
         for (task, (member, card)) in members.iter_mut().zip(cards).enumerate().filter(|(task, _)| *task != self.task) {
             member.is_absent = card.is_none();
-            self.seen[task] = card.as_ref().map(|card| card.nonce).or(self.seen[task]);
+            self.seen[task] = member.card.as_ref().or(card.as_ref()).map(|card| card.nonce).or(self.seen[task]);
+            if let Some(card) = &card {
+                let before = member.last_read.replace((card.nonce, card.written_ns));
+                let is_alive =
+                    before.is_some_and(|(nonce, written_ns)| nonce == card.nonce && written_ns < card.written_ns);
+                let is_running = is_alive && card.is_ready && card.stop.is_none();
+                member.has_begun_without_us |= is_running && card.seen.get(self.task) != Some(&own_nonce);
+            }
             let is_news = |card: &Card| {
                 let follows = |known: &Card| known.nonce == card.nonce && known.written_ns < card.written_ns;
                 card.seen.get(self.task) == Some(&own_nonce) && member.card.as_ref().is_none_or(follows)
             };
             match card.filter(is_news) {
                 Some(card) => {
+                    // One that was late is in time while nobody waits for it.
+                    member.is_lost &= !(member.card.is_none() && is_loading);
                     member.ahead_ns = member.ahead_ns.max(card.written_ns.saturating_sub(self.clock.now_ns()));
                     (member.card, member.heard) = (Some(card), Instant::now());
                 }
-                None => member.is_lost |= began.saturating_duration_since(member.heard) > self.timeout,
+                None => member.is_lost |= began.saturating_duration_since(member.heard) > timeout,
             }
         }
     }

@@ -3,6 +3,7 @@
 mod board;
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use board::{BEAT, Board, Card, Member};
@@ -119,16 +120,28 @@ impl Team {
         std::thread::sleep(3 * BEAT);
     }
 
-    /// Waits until all have stopped sending or are lost.
-    pub(super) fn await_stops(&self) {
-        self.wait(|members| members.iter().all(|member| has(member, |card| card.stop.is_some())).then_some(()));
+    /// Waits until all have stopped sending or are lost, and gives their errors and their results.
+    pub(super) fn await_stops(&self, is_interrupted: &AtomicBool) -> (u64, u64) {
+        self.wait(|members| {
+            self.hurry_if(is_interrupted);
+            let cards = members.iter().filter_map(|member| member.card.as_ref());
+            let sums = || cards.fold((0, 0), |(errors, results), card| (errors + card.errors, results + card.results));
+            members.iter().all(|member| has(member, |card| card.stop.is_some())).then(sums)
+        })
+    }
+
+    fn hurry_if(&self, is_interrupted: &AtomicBool) {
+        if is_interrupted.load(Ordering::Relaxed) {
+            self.board.hurry();
+        }
     }
 
     /// Called when this task's journal is complete. Gives the run's verdict, or `None` if this task is to merge,
     /// as the first that is not lost.
-    pub(super) fn await_merge(&self) -> Option<bool> {
+    pub(super) fn await_merge(&self, is_interrupted: &AtomicBool) -> Option<bool> {
         self.board.post(|card| card.is_done = true);
         self.wait(|members| {
+            self.hurry_if(is_interrupted);
             let verdict = members.iter().find_map(|member| member.card.as_ref()?.verdict);
             let is_first = members.iter().position(|member| !member.is_lost) == Some(self.share.task as usize);
             let must_merge = is_first && members.iter().all(|member| has(member, |card| card.is_done));
@@ -142,6 +155,14 @@ impl Team {
     }
 
     fn trouble(&self, members: &[Member]) -> Option<Stop> {
+        if let Some(task) = members.iter().position(|member| member.has_begun_without_us && member.card.is_none()) {
+            let reason = format!(
+                "task {task} is running with another process as task {}, and a task cannot join again; wait for that \
+                 run to end, and start all tasks anew",
+                self.share.task
+            );
+            return Some(Stop::Aborted { reason });
+        }
         let stopped = members
             .iter()
             .filter_map(|member| member.card.as_ref()?.stop.clone())

@@ -157,6 +157,9 @@ impl Output {
             }
             None => Writer::to_stream(std::io::stdout()),
         };
+        if let Some(staging) = writer.staging_folder() {
+            crate::signals::remove_on_signal(staging.to_owned()).map_err(Failure::of_run)?;
+        }
         let count = fill(&mut writer).and_then(|()| writer.finish()).map_err(|error| match error {
             Error::Io(error) => Failure::of_run(error),
             other => other.into(),

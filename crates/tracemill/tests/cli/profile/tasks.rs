@@ -4,6 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 use tracemill_sim::{Config, Fault, FaultRule, Faults, Frequency, Pace, Timing};
 
@@ -117,6 +119,36 @@ fn a_task_that_dies_is_named_and_the_others_still_write_the_result() {
 }
 
 #[test]
+fn the_place_of_a_dead_task_is_taken_neither_by_its_successor_nor_by_a_new_run() {
+    let rig = paced(Config::default());
+    let flags = "--concurrency 4 --benchmark-duration 600 --task-timeout 600";
+    let [mut dead, survivor] = [0, 1].map(|task| start(&rig, flags, task, 2));
+    rig.await_measured("artifacts/run.tasks/0", &mut dead);
+    dead.kill().unwrap();
+    dead.wait().unwrap();
+    let successor = wait([start(&rig, flags, 0, 2)]).remove(0).expect_status(2);
+    assert!(successor.stderr.contains("cannot join again"), "{}", successor.stderr);
+    assert!(run(&mut rig.command(LOAD)).expect_status(1).stderr.contains("another run is writing"));
+
+    // After a signal, it does not wait out the timeout.
+    kill(Pid::from_raw(survivor.id().cast_signed()), Signal::SIGTERM).unwrap();
+    let ran = wait([survivor]).remove(0).expect_status(143);
+    let part = run(tracemill().arg("recover").arg(rig.folder.path().join("artifacts/run.tasks/1"))).expect_status(2);
+    assert!(part.stderr.contains("only one task's part"), "{}", part.stderr);
+    assert!(rig.finish(ran).warning_codes().contains(&"task_died".to_owned()));
+}
+
+#[test]
+fn the_last_results_of_all_tasks_are_judged_too() {
+    let rules = vec![FaultRule { fault: Fault::ServerError, frequency: Frequency::Every(2) }];
+    let rig = Rig::new(Config { faults: Faults { rules, seed: 0, spare_one_token: true }, ..fast_server() });
+    // Only the very last result makes the ten that a judgement needs.
+    let flags = "--concurrency 2 --no-preflight --request-count 10";
+    let ran = wait([0, 1].map(|task| start(&rig, flags, task, 2))).remove(0).expect_status(1);
+    assert!(ran.stdout.contains("5 of 10 requests failed"), "{}", ran.stdout);
+}
+
+#[test]
 fn after_all_tasks_are_killed_recover_merges_their_journals_once() {
     let rig = paced(Config::default());
     let mut children = [0, 1].map(|task| start(&rig, "--concurrency 4 --benchmark-duration 60", task, 2));
@@ -146,7 +178,12 @@ fn tasks_that_are_missing_unlike_or_broken_stop_the_others_before_the_load() {
     let rig = Rig::new(fast_server());
     let alone = wait([start(&rig, &format!("{LOAD} --task-timeout 1"), 0, 2)]).remove(0).expect_status(2);
     assert!(alone.stderr.contains("task 1 did not appear"), "{}", alone.stderr);
-    for (other, said) in [("--benchmark-duration 7", "has other settings"), ("--input-file nowhere", "nowhere")] {
+    for (other, said) in [
+        ("--benchmark-duration 7", "has other settings"),
+        ("--no-streaming", "has other settings"),
+        ("--profile-export-prefix x", "has other settings"),
+        ("--input-file nowhere", "nowhere"),
+    ] {
         for ran in wait([start(&rig, LOAD, 0, 2), start(&rig, &format!("{LOAD} {other}"), 1, 2)]) {
             assert!(ran.stderr.contains(said), "{}", ran.stderr);
             ran.expect_status(2);
