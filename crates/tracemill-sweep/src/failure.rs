@@ -29,6 +29,8 @@ const SIGNS: [(Cause, &[&str]); 3] = [
     (Cause::TimeLimit, &["due to time limit"]),
     (Cause::NodeLost, &["due to node failure", "node failure on"]),
 ];
+/// SGLang says this when it puts a request back, and goes on.
+const HARMLESS: [&str; 1] = ["decode out of memory happened"];
 const ERROR_WORDS: [&str; 5] = ["error", "failed", "fatal", "exception", "panic"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,7 +96,7 @@ impl Failure {
         for (cause, signs) in signs {
             for (log, text) in &texts {
                 let lines = lines(text);
-                if let Some(at) = lines.iter().position(|line| holds(line, signs)) {
+                if let Some(at) = lines.iter().position(|line| holds(line, signs) && !holds(line, &HARMLESS)) {
                     let reason = match *cause == self.cause {
                         true => self.reason,
                         false => format!("{}: {}", cause.explanation(), self.reason),
@@ -156,6 +158,10 @@ mod tests {
             assert_eq!(failure.cause, cause);
             assert!(failure.excerpt.iter().any(|shown| shown == line) && failure.excerpt.len() <= EXCERPT_LINES);
         }
+        assert_eq!(
+            explained(Cause::ServerExited, "Decode out of memory happened. #retracted_reqs: 1").cause,
+            Cause::ServerExited
+        );
         assert_eq!(explained(Cause::BelowThreshold, "out of memory").cause, Cause::BelowThreshold);
     }
 }

@@ -50,6 +50,13 @@ pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
     serde_json::from_slice(&fs_err::read(path)?).map_err(|error| damaged(path, &error))
 }
 
+/// For a file from a Python program, whose `NaN` and `Infinity` become null.
+pub(crate) fn read_python_json(path: &Path) -> io::Result<Value> {
+    let text = fs_err::read(path)?;
+    serde_json::from_slice(&tracemill_aggregate::mend_non_finite(&text, |_| b"null".to_vec()))
+        .map_err(|error| damaged(path, &error))
+}
+
 /// Refuses a file that a newer tracemill wrote.
 pub(crate) fn read_versioned<T: DeserializeOwned>(path: &Path, newest: u32) -> io::Result<T> {
     let json: Value = read_json(path)?;

@@ -12,9 +12,13 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
+use crate::files;
+use crate::word::Word;
+
 /// For a client to export what it has, and a server to free its GPUs.
 const GRACE: Duration = Duration::from_secs(30);
-/// For what is left of a group whose leader has gone. That may be only zombies, which no signal removes.
+/// For what is left of a group whose leader has gone. Unless this process adopts and reaps them, that may be only
+/// zombies, which no signal removes.
 const GRACE_OF_THE_REST: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(20);
 const END_GROUP: &str = r#"read -r _
@@ -23,7 +27,21 @@ for _ in 1 2 3 4 5 6 7 8 9 10; do kill -s 0 -- "-$1" || break; sleep 0.5; done
 kill -s 0 -- "-$1" && kill -s KILL -- "-$1"
 [ -s "$3" ] && "$2" kill "$(cat "$3")" >/dev/null"#;
 /// Makes Docker or Podman write the id of the container that it starts.
-pub(crate) const CONTAINER_ID_FLAG: &str = "--cidfile=";
+const CONTAINER_ID_FLAG: &str = "--cidfile=";
+
+pub(crate) fn container_runtime(command: &[Word]) -> Option<&str> {
+    command.iter().map(Word::as_str).find(|word| matches!(files::name(Path::new(word)), "docker" | "podman"))
+}
+
+/// With its id in `folder`, a container can be ended that has ignored the signal to its command.
+pub(crate) fn with_container_id(mut command: Vec<Word>, folder: &Word) -> Vec<Word> {
+    let starts_one =
+        command.get(1).is_some_and(|verb| verb.as_str() == "run") && container_runtime(&command[..1]).is_some();
+    if starts_one && !command.iter().any(|word| word.as_str().starts_with("--cidfile")) {
+        command.insert(2, Word::own(format!("{CONTAINER_ID_FLAG}{}/container-id", folder.as_str())));
+    }
+    command
+}
 
 /// A container is a child of its runtime's daemon, and outlives a command that is killed.
 struct Container {
@@ -122,7 +140,9 @@ impl Drop for Process {
                 if killpg(group, None).is_err() {
                     return;
                 }
-                deadline = deadline.min(Instant::now() + GRACE_OF_THE_REST);
+                if !Strays::are_adopted() {
+                    deadline = deadline.min(Instant::now() + GRACE_OF_THE_REST);
+                }
             }
             std::thread::sleep(PAUSE);
         }
@@ -154,6 +174,13 @@ impl Strays {
         #[cfg(target_os = "linux")]
         let _ = nix::sys::prctl::set_child_subreaper(true);
         Self
+    }
+
+    fn are_adopted() -> bool {
+        #[cfg(target_os = "linux")]
+        return nix::sys::prctl::get_child_subreaper().unwrap_or(false);
+        #[cfg(not(target_os = "linux"))]
+        false
     }
 
     fn living() -> Vec<Pid> {

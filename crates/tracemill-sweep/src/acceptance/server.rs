@@ -5,15 +5,20 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use tempfile::TempDir;
+
 use crate::probe::{self, Probe};
-use crate::process::Process;
+use crate::process::{self, Process, Strays};
 use crate::settings::Settings;
 use crate::word::{self, Variables, Word};
 
 /// Stops when it is dropped.
 pub struct Server {
     pub url: String,
+    // They are dropped in this order.
     _process: Process,
+    _strays: Strays,
+    _folder: TempDir,
 }
 
 impl Server {
@@ -33,6 +38,8 @@ impl Server {
         let address = TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
         let address = address.map_err(|error| format!("cannot find a free port: {error}"))?;
         let (words, variables) = render(template, draft_length, address.port())?;
+        let folder = tempfile::tempdir().map_err(|error| format!("cannot make a temporary folder: {error}"))?;
+        let (words, strays) = (process::with_container_id(words, &Word::of(folder.path().display())), Strays::adopt());
         let mut command = Command::new(words[0].as_str());
         command.args(words[1..].iter().map(Word::as_str)).stdout(std::io::stderr());
         command.envs(variables.iter().map(|(name, value)| (name, value.as_str())));
@@ -50,7 +57,7 @@ impl Server {
                 return Err(format!("the server did not answer /health within {} s", Settings::READY_SECONDS));
             }
         }
-        Ok(Self { url, _process: process })
+        Ok(Self { url, _process: process, _strays: strays, _folder: folder })
     }
 }
 

@@ -1,7 +1,8 @@
 //! One measurement: the change in a server's counters over a set of prompts.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -47,7 +48,7 @@ impl Trial {
         draft_length: Option<u32>,
         interrupted: &AtomicBool,
     ) -> Result<Measured, String> {
-        let probe = Probe::new(url, self.api_key.clone(), TIMEOUT)?;
+        let probe = Arc::new(Probe::new(url, self.api_key.clone(), TIMEOUT)?);
         let before = settled(&probe)?;
         self.ask_all(&probe, &self.body(thinking), interrupted)?;
         let counted @ Counters { accepted_tokens, drafts, .. } = settled(&probe)?.since(before);
@@ -78,29 +79,33 @@ impl Trial {
         body
     }
 
-    fn ask_all(&self, probe: &Probe, body: &Value, interrupted: &AtomicBool) -> Result<(), String> {
-        let (prompts, has_failed) = (Mutex::new(self.prompts.iter()), AtomicBool::new(false));
-        let ask = || {
-            while let Some(prompt) = prompts.lock().ok().and_then(|mut prompts| prompts.next()) {
-                if interrupted.load(Ordering::SeqCst) {
-                    return Err("interrupted".to_owned());
-                } else if has_failed.load(Ordering::SeqCst) {
-                    break;
+    /// Returns at the first error or interrupt, and leaves the requests in flight to their threads.
+    fn ask_all(&self, probe: &Arc<Probe>, body: &Value, interrupted: &AtomicBool) -> Result<(), String> {
+        let (prompts, (answers, answered)) = (Arc::new(Mutex::new(self.prompts.clone().into_iter())), mpsc::channel());
+        for _ in 0..self.prompts.len().min(self.concurrency as usize) {
+            let (probe, prompts, answers, mut body) =
+                (Arc::clone(probe), Arc::clone(&prompts), answers.clone(), body.clone());
+            let ask = move || {
+                while let Some(prompt) = prompts.lock().ok().and_then(|mut prompts| prompts.next()) {
+                    body["messages"] = json!([{"role": "user", "content": prompt}]);
+                    let answer = probe.post("/v1/chat/completions", &body.to_string());
+                    let has_failed = answer.is_err();
+                    if answers.send(answer.map(drop)).is_err() || has_failed {
+                        break;
+                    }
                 }
-                let mut body = body.clone();
-                body["messages"] = json!([{"role": "user", "content": prompt}]);
-                if let Err(error) = probe.post("/v1/chat/completions", &body.to_string()) {
-                    has_failed.store(true, Ordering::SeqCst);
-                    return Err(format!("a request failed: {error}"));
-                }
+            };
+            std::thread::Builder::new().spawn(ask).map_err(|error| format!("{error}; lower the concurrency"))?;
+        }
+        drop(answers);
+        while !interrupted.load(Ordering::SeqCst) {
+            match answered.recv_timeout(Duration::from_millis(50)) {
+                Ok(Err(error)) => return Err(format!("a request failed: {error}")),
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Ok(Ok(())) | Err(RecvTimeoutError::Timeout) => {}
             }
-            Ok(())
-        };
-        std::thread::scope(|scope| {
-            let count = self.prompts.len().min(self.concurrency as usize);
-            let threads: Vec<_> = (0..count).map(|_| scope.spawn(ask)).collect();
-            threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|_| Err("a request failed".into())))
-        })
+        }
+        Err("interrupted".to_owned())
     }
 }
 

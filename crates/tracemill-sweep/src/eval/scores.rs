@@ -40,7 +40,7 @@ pub(crate) fn judge(
         let stated = thresholds.get(EVERY_TASK).or_else(|| thresholds.get(task)).copied();
         let threshold = stated.unwrap_or_else(|| tracemill_store::eval_threshold(task, prefix));
         // A row has room for two filters, and every one counts.
-        let results: Value = files::read_json(Path::new(text("source")))?;
+        let results = files::read_python_json(Path::new(text("source")))?;
         let own = scores_in(&results["results"][task], task, threshold);
         // The row of a group of tasks has no questions of its own.
         if own.is_empty() && row.get("n_eff").is_some_and(Value::is_number) {

@@ -26,7 +26,7 @@ impl Exam {
     /// In their order. `url` has no route.
     pub(crate) fn commands(&self, url: &Word, folder: &Word) -> Result<Vec<Vec<Word>>, String> {
         if Self::is_swebench(&self.task) {
-            Ok(vec![swebench::agent(self, url, folder), swebench::harness(self)])
+            Ok(vec![swebench::agent(self, url, folder), swebench::harness(self, url, folder)])
         } else {
             Ok(vec![lm_eval::command(self, url, folder)?])
         }

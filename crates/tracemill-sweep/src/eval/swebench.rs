@@ -1,10 +1,11 @@
 //! SWE-bench Lite: mini-swe-agent writes the patches, and the official harness grades them.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::exam::Exam;
 use crate::failure::{Cause, Failure};
@@ -18,7 +19,10 @@ pub(super) const FOLDER: &str = "swebench";
 const PYTHON: &str = "python3";
 const TASK: &str = "swebench_lite";
 const DATASET: &str = "SWE-bench/SWE-bench_Lite";
+/// Starts the id of a run. The harness names its containers by that id, and removes any that have those names.
 const RUN_ID: &str = "tracemill";
+/// What the harness logs for an error that is the patch's fault.
+const FAULTS_OF_THE_PATCH: [&str; 2] = [">>>>> Patch Apply Failed", "Test timed out after"];
 /// Both tools count an instance that broke as unresolved. Above this share, the score would be the sandboxes' and not
 /// the model's.
 const BROKEN_SHARE_MAX: f64 = 0.1;
@@ -30,9 +34,11 @@ pub(super) type Patches = BTreeMap<String, String>;
 struct Report {
     completed_instances: usize,
     resolved_ids: Vec<String>,
-    /// Since version 5 of the harness.
     #[serde(default)]
-    infra_failure_instances: usize,
+    error_ids: Vec<String>,
+    /// Since version 5 of the harness, which knows only some of the causes.
+    #[serde(default)]
+    infra_failure_ids: Vec<String>,
 }
 
 pub(super) fn agent(exam: &Exam, url: &Word, folder: &Word) -> Vec<Word> {
@@ -61,10 +67,11 @@ pub(super) fn import(exam: &Exam) -> Vec<Word> {
 }
 
 /// To run in [`FOLDER`].
-pub(super) fn harness(exam: &Exam) -> Vec<Word> {
+pub(super) fn harness(exam: &Exam, url: &Word, folder: &Word) -> Vec<Word> {
+    let own_id = xxh3_64(format!("{} {}", url.as_str(), folder.as_str()).as_bytes());
     let own = format!(
         "-m swebench.harness.run_evaluation --dataset_name {DATASET} --split test \
-         --predictions_path agent/preds.json --run_id {RUN_ID}"
+         --predictions_path agent/preds.json --run_id {RUN_ID}-{own_id:016x}"
     );
     [python(exam)].into_iter().chain(own_words(&own)).chain(exam.scoring_args.iter().map(Word::of)).collect()
 }
@@ -96,17 +103,29 @@ fn report(folder: &Path, patches: &Patches) -> Result<Report, Failure> {
     if patches.values().all(String::is_empty) {
         return Ok(Report::default());
     }
-    let is_report = |path: &std::path::PathBuf| path.to_string_lossy().ends_with(&format!(".{RUN_ID}.json"));
+    let is_report =
+        |path: &PathBuf| files::name(path).contains(&format!(".{RUN_ID}-")) && files::name(path).ends_with(".json");
     let path = files::files_under(&folder.join(FOLDER), 1).find(is_report);
     let path = path.ok_or_else(|| Failure::new(Cause::NoResult, "SWE-bench's harness wrote no report"))?;
     let report: Report = files::read_json(&path).map_err(|error| Failure::new(Cause::NoResult, error))?;
-    if report.completed_instances == 0
-        || report.infra_failure_instances as f64 > BROKEN_SHARE_MAX * patches.len() as f64
-    {
+    let at_fault = patches_at_fault(folder);
+    let errors = report.error_ids.iter().filter(|id| !at_fault.contains(*id));
+    let broken = errors.chain(&report.infra_failure_ids).collect::<BTreeSet<_>>().len();
+    if report.completed_instances == 0 || broken as f64 > BROKEN_SHARE_MAX * patches.len() as f64 {
         let reason = format!("SWE-bench's harness could not run the tests; see {}", path.display());
         return Err(Failure::new(Cause::TooManyErrors, reason));
     }
     Ok(report)
+}
+
+/// The harness logs each instance in `logs/run_evaluation/RUN/MODEL/INSTANCE/`.
+fn patches_at_fault(folder: &Path) -> BTreeSet<String> {
+    let logs = files::files_under(&folder.join(FOLDER).join("logs"), 5).filter(|log| log.ends_with("run_instance.log"));
+    let blames_the_patch = |log: &PathBuf| {
+        let text = files::tail(log, 1 << 20);
+        FAULTS_OF_THE_PATCH.iter().any(|fault| text.contains(fault))
+    };
+    logs.filter(blames_the_patch).filter_map(|log| Some(files::name(log.parent()?).to_owned())).collect()
 }
 
 /// The share of the instances asked that were resolved, as lm-eval would have written it.

@@ -3,8 +3,8 @@
 use tracemill_catalog::{Engine, Golden, Point, Recipe, SpecDecoding, Thinking, vllm_config};
 
 use super::client::value_of;
-use super::launcher;
 use crate::job::Job;
+use crate::process::container_runtime;
 use crate::settings::{Acceptance, Launcher};
 use crate::word::{Variables, Word};
 
@@ -107,7 +107,7 @@ impl Policy<'_> {
         variables.extend(forced.filter_map(|(name, value)| Some((name.to_owned(), Word::of(value?)))));
         let is_passed = |name: &str| texts.iter().any(|text| text.contains(name) || text.contains(Job::VARIABLES_FILE));
         let mut lost = Engine::forcing_variables().filter(|name| variables.contains_key(*name) && !is_passed(name));
-        if let Some((name, _)) = lost.next().zip(launcher::container_runtime(words)) {
+        if let Some((name, _)) = lost.next().zip(container_runtime(words)) {
             return Err(format!("{name} would not reach its container; add \"--env-file={{env_file}}\" to `prefix`"));
         }
         let rewritten = texts.iter().enumerate().filter_map(|(index, text)| {
@@ -120,11 +120,21 @@ impl Policy<'_> {
             }
         });
         *words = rewritten.map(Word::own).collect();
+        if self.is_eval && is_forced_in(&words.iter().map(Word::as_str).collect::<Vec<_>>().join(" ")) {
+            return Err("its command forces an acceptance length inside other text, which would spoil an eval; give \
+                        that flag as an argument of its own"
+                .to_owned());
+        }
         words.extend(
             length.filter(|_| engine == Some(Engine::Atom)).map(|length| Word::of(format!("{ATOM_LENGTH}={length}"))),
         );
         Ok(())
     }
+}
+
+fn is_forced_in(command: &str) -> bool {
+    let is_synthetic = |rest: &str| rest.trim_start_matches(|c: char| !c.is_alphanumeric()).starts_with("synthetic");
+    command.contains(ATOM_LENGTH) || command.split("rejection_sample_method").skip(1).any(is_synthetic)
 }
 
 /// The engine and the draft length that a server's arguments show.

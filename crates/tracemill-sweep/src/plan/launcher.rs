@@ -5,9 +5,8 @@ use std::path::Path;
 use tracemill_catalog::{Parallelism, Point, SpecDecoding, Topology};
 
 use super::means::Means;
-use crate::files;
 use crate::job::Job;
-use crate::process::CONTAINER_ID_FLAG;
+use crate::process::{self, container_runtime};
 use crate::settings::{Launcher, Preset};
 use crate::source::Source;
 use crate::word::{self, Slot, Variables, Word};
@@ -75,10 +74,6 @@ fn sglang(d: &Parallelism) -> String {
 }
 
 /// Docker or Podman, if the command starts one.
-pub(super) fn container_runtime(command: &[Word]) -> Option<&str> {
-    command.iter().map(Word::as_str).find(|word| matches!(files::name(Path::new(word)), "docker" | "podman"))
-}
-
 pub(super) fn image(command: &[Word], point: &Point) -> Option<Source> {
     let runtime = container_runtime(command)?.to_owned();
     Some(Source::Image { runtime, name: point.setup.identity.image.to_string() })
@@ -136,15 +131,6 @@ pub(super) fn command(
     };
     let speculative =
         if point.setup.spec_decoding == SpecDecoding::None { &[][..] } else { &launcher.speculative_args };
-    word::render(&[&launcher.prefix[..], &own, &launcher.args, speculative].concat(), &known).map(with_container_id)
-}
-
-/// With its id, the worker can end a container that has ignored the signal to its command.
-fn with_container_id(mut command: Vec<Word>) -> Vec<Word> {
-    let starts_one =
-        command.get(1).is_some_and(|verb| verb.as_str() == "run") && container_runtime(&command[..1]).is_some();
-    if starts_one && !command.iter().any(|word| word.as_str().starts_with("--cidfile")) {
-        command.insert(2, Word::own(format!("{CONTAINER_ID_FLAG}{}/container-id", Slot::Dir)));
-    }
-    command
+    let command = word::render(&[&launcher.prefix[..], &own, &launcher.args, speculative].concat(), &known)?;
+    Ok(process::with_container_id(command, &Word::own(Slot::Dir.to_string())))
 }

@@ -1,5 +1,7 @@
 //! A sweep's points with their headline figures, and the same as Markdown for a pull request.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 use serde_json::{Map, Value};
 use tracemill_store::Point;
@@ -42,6 +44,8 @@ impl Row {
             notes.extend(
                 quality.error_rate.filter(|&rate| rate > 0.0).map(|rate| format!("{:.1}% errors", rate * 100.0)),
             );
+            let codes: BTreeSet<_> = quality.warnings.iter().map(|warning| &*warning.code).collect();
+            notes.extend(codes.into_iter().filter(|code| *code != "client_bound").map(str::to_owned));
         }
         let is_unstored = entry.state == State::Succeeded && !entry.is_eval && point.is_none();
         notes.extend(is_unstored.then(|| "not in the store".to_owned()));

@@ -3,8 +3,6 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
 use crate::attempt::Attempt;
 use crate::files::{self, name};
 use crate::job::{Measure, Point};
@@ -23,8 +21,9 @@ pub(super) fn take_from_workspace(workspace: &Path, stem: &str, to: &Path) -> io
     Ok(())
 }
 
-/// Puts them where tracemill's own client would have. Returns whether there were any.
-pub(super) fn point(attempt: &Attempt, point: &Point, results: &Path) -> io::Result<bool> {
+/// Puts them where tracemill's own client would have. Returns whether there were any. `stem` is the
+/// name that the job was told to give its result.
+pub(super) fn point(attempt: &Attempt, point: &Point, results: &Path, stem: Option<&str>) -> io::Result<bool> {
     let (folder, level) = (attempt.files_of(point), point.concurrency);
     let is_of_level = |path: &PathBuf| match concurrency_in(path.strip_prefix(results).unwrap_or(path)) {
         Some(named) => named == level,
@@ -39,10 +38,15 @@ pub(super) fn point(attempt: &Attempt, point: &Point, results: &Path) -> io::Res
         }
         Measure::Fixed => {
             let is_result = |path: &PathBuf| {
-                let read = name(path).ends_with(".json").then(|| files::read_json::<Value>(path).ok()).flatten();
+                let read = name(path).ends_with(".json").then(|| files::read_python_json(path).ok()).flatten();
                 read.is_some_and(|json| json["max_concurrency"] == level && json["completed"].is_number())
             };
-            Vec::from_iter(all.find(is_result).map(|result| (result, folder.join("result.json"))))
+            // A script may also keep the result of its warmup.
+            let rank = |path: &PathBuf| {
+                let rest = stem.and_then(|stem| name(path).strip_prefix(stem));
+                (rest == Some(".json"), rest.is_some(), path.metadata().and_then(|file| file.modified()).ok())
+            };
+            Vec::from_iter(all.filter(is_result).max_by_key(rank).map(|result| (result, folder.join("result.json"))))
         }
         Measure::Eval { .. } => {
             let is_evals = |path: &PathBuf| ["results", "samples"].iter().any(|start| name(path).starts_with(start));

@@ -6,7 +6,7 @@ use super::context::{Context, Halt};
 use super::{collect, conclude};
 use crate::failure::{Cause, Failure};
 use crate::files;
-use crate::job::{Job, Measure};
+use crate::job::{Job, Launch, Measure};
 
 pub(super) fn results(context: &Context) -> PathBuf {
     context.attempt.folder.join(Job::RESULTS_FOLDER)
@@ -47,18 +47,21 @@ pub(super) fn finish(context: &Context, end: Result<(), Halt>, slurm_job: Option
         }
         other => other,
     };
-    // With one concurrency, the job's own verdict can only be about that.
+    // With one concurrency, a script's own verdict can only be about that.
     let is_rejected = attempt.job.points.len() == 1
+        && matches!(attempt.job.launch, Launch::Script { .. })
         && matches!(&end, Err(Halt::Failed(failure)) if failure.cause.is_symptom() || failure.cause == Cause::OutOfMemory);
+    let stem = attempt.job.variables.get("RESULT_FILENAME").map(|stem| context.text(stem));
     for point in &attempt.job.points {
-        let result = if collect::point(attempt, point, &results)? && !is_rejected {
+        let is_eval = matches!(point.measure, Measure::Eval { .. });
+        let result = if collect::point(attempt, point, &results, stem.as_deref())? && (is_eval || !is_rejected) {
             conclude::point(context, point, slurm_job.map(|id| id.to_string()))
         } else {
             let reason = format!("the job ended without a result for concurrency {}", point.concurrency);
             Err(Failure::new(Cause::NoResult, reason).explained_by(&logs))
         };
         // The job's end explains the others. An interrupted load has requests that did not succeed, too.
-        if end.is_ok() || result.as_ref().err().is_none_or(|failure| failure.cause == Cause::BelowThreshold) {
+        if end.is_ok() || result.as_ref().err().map_or(!is_rejected, |failure| failure.cause == Cause::BelowThreshold) {
             context.record(point, result)?;
         }
     }

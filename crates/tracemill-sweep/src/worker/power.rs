@@ -2,8 +2,12 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use super::process::Process;
+
+/// A tool that finds no driver exits sooner.
+const TIME_TO_FAIL: Duration = Duration::from_millis(500);
 
 /// For NVIDIA and for AMD, each sampling once a second the first `count` GPUs that are visible.
 pub(super) fn commands(count: u64, variable: &dyn Fn(&str) -> Option<String>) -> [Vec<String>; 2] {
@@ -22,19 +26,24 @@ pub(super) fn commands(count: u64, variable: &dyn Fn(&str) -> Option<String>) ->
     ]
 }
 
-/// Starts the first tool that is installed.
-pub(super) fn sample(commands: &[Vec<String>], folder: &Path) -> Option<Process> {
+/// Starts the first tool that works. The log of one that is installed and fails stays, and so the row says that its
+/// power is invalid. `zone` is the job's, in which the aggregator reads the times.
+pub(super) fn sample(commands: &[Vec<String>], folder: &Path, zone: Option<&str>) -> Option<Process> {
     let log = folder.join("gpu_metrics.csv");
-    let errors = log.with_extension("log");
-    let started = commands.iter().find_map(|words| {
-        let mut command = Command::new(words.first()?);
+    let (errors, mut of_failed) = (log.with_extension("log"), None);
+    for (program, args) in commands.iter().filter_map(|words| words.split_first()) {
+        let mut command = Command::new(program);
         // amd-smi is a Python program, which would keep its last samples in a buffer.
-        command.args(&words[1..]).env("PYTHONUNBUFFERED", "1");
-        Process::start(command, &log, &errors).ok()
-    });
-    if started.is_none() {
+        command.args(args).env("PYTHONUNBUFFERED", "1").envs(zone.map(|zone| ("TZ", zone)));
+        if let Ok(mut process) = Process::start(command, &log, &errors) {
+            if process.wait_at_most(TIME_TO_FAIL).is_none_or(|status| status.success()) {
+                return Some(process);
+            }
+            of_failed = std::fs::read(&log).ok();
+        }
         // An empty log would count as a broken one.
-        let _ = [log, errors].map(std::fs::remove_file);
+        let _ = std::fs::remove_file(&log);
     }
-    started
+    let _ = of_failed.map_or_else(|| std::fs::remove_file(errors), |text| std::fs::write(log, text));
+    None
 }

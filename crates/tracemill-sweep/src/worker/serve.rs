@@ -165,8 +165,9 @@ impl Server {
         let is_sampled = job.sampled_gpus > 0;
         let variable =
             |name: &str| job.variables.get(name).map(|word| context.text(word)).or_else(|| std::env::var(name).ok());
-        let sampler =
-            is_sampled.then(|| power::sample(&power::commands(job.sampled_gpus, &variable), &folder)).flatten();
+        let sampler = is_sampled
+            .then(|| power::sample(&power::commands(job.sampled_gpus, &variable), &folder, variable("TZ").as_deref()))
+            .flatten();
         let margin = if sampler.is_some() { SAMPLE_MARGIN } else { Duration::ZERO };
         self.pause(context, margin)?;
 

@@ -43,6 +43,7 @@ fn each_draft_length_gets_a_server_of_its_own() {
     rig.write("prompts", "{\"prompt\": \"a\"}");
     let serve = r#"echo "$1 $2$SGLANG_SIMULATE_ACC_LEN" >>drafts
 echo "$1 $$ 0 $3 0" >>starts
+setsid sleep 60 >stray 2>&1 & echo $! >>strays
 [ $1 = 1 ] || exec "$TRACEMILL" sim --model owl --port $3 --fixed-pace --bytes-per-token 4"#;
     rig.program("serve", serve);
     let line = "acceptance --model owl --prompts prompts --max-tokens 2 --draft-length 1,2 -- serve";
@@ -52,4 +53,5 @@ echo "$1 $$ 0 $3 0" >>starts
     // The simulated engine answers, but has no such counters.
     assert!(errors.contains("draft length 2: the server's counters show that it drafted nothing"), "{errors}");
     assert!(rig.read("drafts") == "1 2\n2 3\n" && !rig.starts()[1].is_listening());
+    assert!(rig.read("strays").lines().all(|id| !std::path::Path::new("/proc").join(id).exists()));
 }

@@ -88,7 +88,7 @@ n=0 all=
 for outcome in $(cat outcomes); do
     n=$((n + 1)) patch= info='"exit_status": "LimitsExceeded"'
     case $outcome in
-        good | bad) patch=diff info='"exit_status": "Submitted"' ;;
+        good | bad | unpulled | misfit) patch=diff info='"exit_status": "Submitted"' ;;
         refused) info='"exit_status": "APIConnectionError", "exception_str": "refused"' ;;
     esac
     mkdir -p "$out/$outcome-$n"
@@ -101,7 +101,13 @@ done"#,
         "python3",
         r#"[ "$1" = -c ] && exit
 [ "$2 $7 $8" = 'swebench.harness.run_evaluation --predictions_path agent/preds.json' ] || exit 2
+echo "${10}" >>../../run-ids
+for id in $(grep -o 'misfit-[0-9]*' "$8"); do
+    mkdir -p "logs/run_evaluation/${10}/openai__owl/$id"
+    echo '>>>>> Patch Apply Failed:' >"logs/run_evaluation/${10}/openai__owl/$id/run_instance.log"
+done
 echo "{\"total_instances\": 300, \"completed_instances\": $(grep -o diff "$8" | wc -l),
+    \"error_ids\": [$(grep -oE '"(unpulled|misfit)-[0-9]*"' "$8" | paste -s -d , -)],
     \"resolved_ids\": [$(grep -o '"good-[0-9]*"' "$8" | paste -s -d , -)]}" >"openai__owl.${10}.json""#,
     );
     rig
@@ -117,6 +123,8 @@ fn swebench_scores_the_instances_asked_and_a_broken_sandbox_is_no_score() {
         ("none none", "", 1, "0.0000, below 0.5"),
         ("good good unstarted", "", 1, "broke on 1 of 3 instances: the sandbox of unstarted-3 did not start"),
         ("good refused", "", 1, "refused-2 ended with APIConnectionError"),
+        ("good good unpulled", "", 1, "could not run the tests"),
+        ("good good misfit", "", 0, "passed   0.6667"),
         ("", "", 1, "no prediction"),
         ("good", "--program absent", 2, "pip install mini-swe-agent swebench"),
         ("good", "--python bare-python", 2, "pip install mini-swe-agent swebench"),
@@ -128,6 +136,8 @@ fn swebench_scores_the_instances_asked_and_a_broken_sandbox_is_no_score() {
         assert!([&ran.stdout, &ran.stderr].iter().any(|text| text.contains(message)), "{index}: {ran:?}");
     }
     assert!(rig.read("arguments").contains(&format!("api_base={url}/v1 --model=openai/owl")));
+    let ids = rig.read("run-ids");
+    assert_eq!(ids.lines().collect::<std::collections::BTreeSet<_>>().len(), 4, "their containers must not clash");
 }
 
 #[test]

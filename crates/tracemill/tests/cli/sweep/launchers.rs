@@ -56,6 +56,12 @@ fn settings_that_would_mislead_skip_their_points() {
     let two = multi_node(&format!("fixed-seq-len: [{{isl: 64, osl: 8, {}}}]", item("1", "'BASH_ENV=$(x)'")));
     for (master, settings, flags, message) in [
         (&one, "prefix = ['env', 'SGLANG_SIMULATE_ACC_LEN=3']", "--all-evals", "would spoil an eval"),
+        (
+            &one,
+            r#"command = ['sh', '-c', 'serve --speculative-config {{"rejection_sample_method": "synthetic"}}']"#,
+            "--all-evals",
+            "inside other text",
+        ),
         (&one, "agentic-args = ['--url=127.0.0.1:9']", "", "the sweep sets --url"),
         (&one, "slurm-args = ['--clusters=other']", "--executor slurm", "another cluster"),
         (&two, "command = ['bash', 'server.sh']", "", "bash would run the value of BASH_ENV"),
@@ -127,4 +133,27 @@ done"#;
     rig.sweep("", 0);
     let row = &read_json(rig.path("out/results_bmk/agg_bmk.json"))[0];
     assert_eq!(row["avg_power_w"], 450.0, "{row}");
+}
+
+#[test]
+fn a_sampler_that_fails_gives_way_to_the_next_and_lost_power_is_noted() {
+    let rig = Rig::new("1");
+    rig.edit("tracemill.toml", "[[sweep.launcher]]", "[[sweep.launcher]]\nenv.TZ = 'JST-9'");
+    rig.program("nvidia-smi", "echo no driver; exit 9");
+    rig.program("amd-smi", "echo $TZ >\"${0%/*}/zone\"; exit 1");
+    rig.sweep("", 0);
+    assert_eq!(rig.read("bin/zone"), "JST-9\n");
+    assert!(rig.read("out/summary.md").contains("power_invalid"), "{}", rig.read("out/summary.md"));
+}
+
+#[test]
+fn a_server_behind_a_wrapper_has_its_time_to_stop() {
+    let rig = Rig::with(
+        &entry("owl", "vllm", &super::rig::fixed("1")),
+        "[[sweep.launcher]]\ncommand = ['wrapper', '{port}']",
+    );
+    let server = "\"$TRACEMILL\" sim --model owl --port $1 --fixed-pace --bytes-per-token 4";
+    rig.program("wrapper", &format!("(trap 'sleep 4; echo clean >down; exit' TERM; {server} & wait) & wait"));
+    rig.sweep("", 0);
+    assert_eq!(rig.read("down"), "clean\n");
 }

@@ -53,3 +53,32 @@ for _ in $(seq 2000); do [ -e configs/91 -a -e configs/97 ] && break; sleep 0.05
     assert_eq!([&rows[0]["score"], &rows[1]["score"], &rows[1]["n_eff"]], [0.91, 0.97, 7.0]);
     assert!(!rig.path("results_2026.json").exists());
 }
+
+#[test]
+fn the_named_result_wins_over_a_warmups_and_may_hold_a_nan() {
+    let (rig, server) = (Rig::with(&entry("owl", "vllm", &fixed("2")), ""), Server::start(fast_server()).unwrap());
+    let script = format!(
+        r#"load() {{ "$TRACEMILL" bench --url {} --tokenizer builtin --max-concurrency $CONC --random-input-len $ISL \
+    --random-output-len $OSL --num-prompts $1 --result-filename $2; }}
+load 6 whole; sed '1s/{{/{{"odd": NaN, /' whole >$RESULT_FILENAME.json; rm whole
+load 2 cold.json; cp cold.json warm.json"#,
+        server.url()
+    );
+    rig.write(SCRIPT, &script);
+    rig.sweep("", 0);
+    let files = rig.points()[0]["paths"][0].as_str().unwrap().to_owned();
+    assert!(rig.read(&format!("out/{files}/result.json")).contains("NaN"));
+}
+
+#[test]
+fn a_low_score_is_kept_although_its_script_fails() {
+    let rig = Rig::with(&entry("owl", "vllm", LONG), "");
+    let script = r#"echo '{"lm_eval_version": "0", "n-samples": {"gsm8k": {"effective": 7}}, "results": {"gsm8k":
+    {"exact_match,strict-match": 0.5, "exact_match_stderr,strict-match": NaN}}}' >results_2026.json; exit 1"#;
+    rig.write(SCRIPT, script);
+    rig.sweep("--all-evals", 1);
+    assert_eq!(
+        (rig.states(), rig.stored("--evals", "score")),
+        (vec!["failed below_threshold".to_owned()], vec![0.5.into()])
+    );
+}
