@@ -29,6 +29,7 @@ kill -s 0 -- "-$1" && kill -s KILL -- "-$1"
 /// Makes Docker or Podman write the id of the container that it starts.
 const CONTAINER_ID_FLAG: &str = "--cidfile=";
 
+/// Docker or Podman, if the command starts one.
 pub(crate) fn container_runtime(command: &[Word]) -> Option<&str> {
     command.iter().map(Word::as_str).find(|word| matches!(files::name(Path::new(word)), "docker" | "podman"))
 }

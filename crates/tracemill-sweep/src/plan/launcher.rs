@@ -73,7 +73,6 @@ fn sglang(d: &Parallelism) -> String {
     text
 }
 
-/// Docker or Podman, if the command starts one.
 pub(super) fn image(command: &[Word], point: &Point) -> Option<Source> {
     let runtime = container_runtime(command)?.to_owned();
     Some(Source::Image { runtime, name: point.setup.identity.image.to_string() })

@@ -21,8 +21,8 @@ pub(super) fn take_from_workspace(workspace: &Path, stem: &str, to: &Path) -> io
     Ok(())
 }
 
-/// Puts them where tracemill's own client would have. Returns whether there were any. `stem` is the
-/// name that the job was told to give its result.
+/// Puts them where tracemill's own client would have. Returns whether there were any. `stem` is the name that the
+/// job was told to give its result.
 pub(super) fn point(attempt: &Attempt, point: &Point, results: &Path, stem: Option<&str>) -> io::Result<bool> {
     let (folder, level) = (attempt.files_of(point), point.concurrency);
     let is_of_level = |path: &PathBuf| match concurrency_in(path.strip_prefix(results).unwrap_or(path)) {
