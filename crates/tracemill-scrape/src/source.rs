@@ -24,13 +24,22 @@ pub(crate) struct Source {
     clock: Clock,
     registry: Registry,
     has_answered: bool,
+    had_samples: bool,
     bytes_read: usize,
 }
 
 impl Source {
     pub(crate) fn new(target: Target, trust: &Trust, clock: Clock) -> Self {
         let fetcher = Fetcher::new(&target.url, trust, TIMEOUT);
-        Self { target, fetcher, clock, registry: Registry::default(), has_answered: false, bytes_read: 0 }
+        Self {
+            target,
+            fetcher,
+            clock,
+            registry: Registry::default(),
+            has_answered: false,
+            had_samples: false,
+            bytes_read: 0,
+        }
     }
 
     /// Where the metrics were last found.
@@ -117,6 +126,13 @@ impl Source {
         }
         let text = String::from_utf8(body).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
         let page = prometheus::parse(&text);
-        if page.looks_like_metrics() { Ok(self.registry.absorb(&page)) } else { Err(Fault::NotMetrics) }
+        if !page.looks_like_metrics() {
+            return Err(Fault::NotMetrics);
+        }
+        if self.had_samples && page.samples.is_empty() {
+            return Err(Fault::Unanswered("its page became empty".to_owned()));
+        }
+        self.had_samples |= !page.samples.is_empty();
+        Ok(self.registry.absorb(&page))
     }
 }

@@ -1,6 +1,7 @@
 //! `server_metrics_export.json` and `.csv`, from the journal alone.
 
 mod columns;
+mod coverage;
 mod history;
 mod json;
 mod stats;
@@ -29,19 +30,15 @@ pub fn export(
     profiling_ns: Option<(u64, u64)>,
     utc_offset_seconds: i32,
 ) -> io::Result<Vec<Warning>> {
-    let Some((history, warnings)) = History::read(dir)? else { return Ok(Vec::new()) };
+    let Some((history, mut warnings)) = History::read(dir)? else { return Ok(Vec::new()) };
     if history.metrics.is_empty() {
         return Ok(warnings);
     }
+    let phases = Phases { warmup: warmup_ns, profiling: profiling_ns };
+    warnings.extend(coverage::warning(&history.endpoints, phases));
     let mut rows = Vec::new();
     write_atomic(&RunFile::ServerMetricsJson.path(dir, info), |out| {
-        rows = json::write(
-            out,
-            &history,
-            info,
-            Phases { warmup: warmup_ns, profiling: profiling_ns },
-            utc_offset_seconds,
-        )?;
+        rows = json::write(out, &history, info, phases, utc_offset_seconds)?;
         Ok(())
     })?;
     write_atomic(&RunFile::ServerMetricsCsv.path(dir, info), |out| table::write(out, &rows, &info.benchmark_id))?;

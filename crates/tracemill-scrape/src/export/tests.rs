@@ -62,6 +62,25 @@ fn codes(warnings: &[Warning]) -> Vec<&str> {
 }
 
 #[test]
+fn totals_that_miss_an_edge_of_profiling_get_a_warning() {
+    let cases: [(&[u64], _); _] = [
+        (&[0, 2005, 9000, 12_005], None),
+        (&[0, 1900, 2900, 11_950], None),
+        (&[0, 5000, 12_005], Some("include 2.0 s of warmup")),
+        (&[6000, 12_005], Some("leave out 4.0 of the 10.0 s")),
+        (&[0, 2005, 9000], Some("leave out 3.0 of the 10.0 s")),
+        (&[0, 1990], Some("leave out 10.0 of the 10.0 s")),
+    ];
+    for (times_ms, expected) in cases {
+        let mut run = Run::new(1);
+        times_ms.iter().for_each(|&at_ms| run.scrape(0, at_ms, &counter(at_ms)));
+        let warnings = run.write(Some((0, 2000)), Some((2000, 12_000)));
+        assert_eq!(codes(&warnings), Vec::from_iter(expected.map(|_| "server_metrics_partial")), "{times_ms:?}");
+        assert!(expected.is_none_or(|text| warnings[0].message.contains(text)), "{warnings:?}");
+    }
+}
+
+#[test]
 fn a_counter_is_split_between_the_phases_and_sliced() {
     let mut run = Run::new(1);
     for (at_ms, value) in [(1, 5), (700, 6), (1000, 100), (1900, 110), (2500, 130), (3500, 170), (4000, 999)] {

@@ -20,6 +20,13 @@ pub(super) struct Window {
     pub opens_with_baseline: bool,
 }
 
+impl Window {
+    /// The scrape that increases count from, for a series that all scrapes have.
+    pub(super) fn baseline(&self) -> usize {
+        self.scrapes.start().saturating_sub(usize::from(!self.opens_with_baseline))
+    }
+}
+
 impl Phases {
     pub(super) fn warmup_window(&self, sent_ns: &[u64]) -> Option<Window> {
         let (start, end) = self.warmup?;

@@ -144,6 +144,16 @@ fn an_endpoint_that_stops_answering_cannot_hold_up_the_end() {
 }
 
 #[test]
+fn a_page_that_becomes_empty_is_a_failed_scrape() {
+    let requests = AtomicU64::new(0);
+    let emptying = serve(move |_, socket| {
+        reply(socket, "200 OK", if requests.fetch_add(1, SeqCst) == 0 { page(1) } else { String::new() })
+    });
+    let run = Run::of(vec![emptying], ONLY_AT_BOUNDARIES, |_, _| {});
+    assert!(run.warnings[0].message.contains("became empty), so totals end before"), "{:?}", run.warnings);
+}
+
+#[test]
 fn credentials_reach_the_server_and_no_file() {
     let guarded = serve(|head, socket| match head.contains("x-key: s3cret") && head.contains("?key=s3cret") {
         true => reply(socket, "200 OK", page(1)),
