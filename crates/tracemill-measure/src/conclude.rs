@@ -130,6 +130,8 @@ fn add_warnings(report: &mut Report, raised: Vec<Warning>) {
     let Report { warnings, metrics, tokens, .. } = report;
     warnings.extend(report.coverage.as_ref().and_then(Coverage::warning));
     warnings.extend(tokens.count_warnings());
+    // The simulated engine can be told to take no time.
+    warnings.extend(tokens.not_streamed.clone().filter(|_| !report.info.simulated));
     // A server that reports no usage at all has a warning of its own.
     warnings.extend(report.cache.warning().filter(|_| tokens.requests_without_usage < report.requests.succeeded));
     // After those that nothing else in the closing summary would show.

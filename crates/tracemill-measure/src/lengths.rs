@@ -7,6 +7,11 @@ use crate::run::Warning;
 /// How much the first chunk's tokens may lower the median time per token without a warning.
 const FIRST_CHUNK_TOLERANCE: f64 = 0.05;
 
+/// No engine decodes one request faster: 20,000 tokens a second.
+const FASTEST_TOKEN_MS: f64 = 0.05;
+/// A shorter output can be one step of a speculating engine.
+const TOKENS_OF_A_STREAM: u32 = 16;
+
 /// Ample for what a chat template, with its system prompt, and a cache-bust marker add to a prompt.
 pub const TEMPLATE_TOKENS: u64 = 128;
 
@@ -67,4 +72,19 @@ pub fn multi_token_chunks(metric: &str, usual_ms: f64, field: &str, even_ms: f64
          is {even_ms:.2} ms, not {usual_ms:.2} ms, so compare {field}"
     );
     (even_ms > usual_ms * (1.0 + FIRST_CHUNK_TOLERANCE)).then(|| Warning::new("multi_token_chunks", message))
+}
+
+/// A warning if over a tenth of the outputs came all at once. Each is its time from the first chunk to the last, and
+/// its tokens.
+pub fn not_streamed(outputs: impl Iterator<Item = (f64, u32)>) -> Option<Warning> {
+    let (mut long, mut at_once) = (0u64, 0u64);
+    for (decode_ms, tokens) in outputs.filter(|&(_, tokens)| tokens >= TOKENS_OF_A_STREAM) {
+        long += 1;
+        at_once += u64::from(decode_ms < f64::from(tokens) * FASTEST_TOKEN_MS);
+    }
+    let message = format!(
+        "{at_once} of {long} longer outputs arrived all at once, so their time to the first token is too high and their \
+         time per token too low; turn off buffering in any proxy, or send the load to the server itself"
+    );
+    (at_once * 10 > long).then(|| Warning::new("not_streamed", message))
 }

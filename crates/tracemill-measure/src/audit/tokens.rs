@@ -29,6 +29,8 @@ pub struct TokenAudit {
     pub even_chunk_inter_token_latency_ms: Option<Figures>,
     #[serde(skip)]
     requests: u64,
+    #[serde(skip)]
+    pub(crate) not_streamed: Option<Warning>,
 }
 
 impl TokenAudit {
@@ -53,6 +55,9 @@ impl TokenAudit {
             tokens_per_chunk: (chunks > 0.0).then(|| tokens / chunks),
             even_chunk_inter_token_latency_ms: Figures::of_sorted(&sorted(successes().filter_map(even_chunk_ms))),
             requests,
+            not_streamed: lengths::not_streamed(
+                successes().filter_map(|sample| sample.decode_ms().zip(sample.output_tokens.get())),
+            ),
         }
     }
 

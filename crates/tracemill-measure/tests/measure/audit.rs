@@ -198,6 +198,14 @@ fn several_tokens_in_the_first_chunk_do_not_silently_raise_the_decode_rate() {
 }
 
 #[test]
+fn an_output_that_a_proxy_held_back_gets_a_warning() {
+    let burst: Vec<f64> = (0..40).map(|n| 400.0 + f64::from(n) * 0.01).collect();
+    assert_eq!(run(vec![call(0.0, &burst).output(40)], 1000.0).warning_codes(), ["not_streamed"]);
+    assert_eq!(run(vec![call(0.0, &[400.0]).output(40)], 1000.0).warning_codes(), ["not_streamed"]);
+    assert_eq!(run(vec![call(0.0, &[400.0]).output(4)], 1000.0).warning_codes(), [""; 0]);
+}
+
+#[test]
 fn the_window_is_stated_with_the_rate_before_the_drain() {
     let mut calls = healthy();
     calls.push(call(8000.0, &[9000.0, 19_000.0]).output(2));

@@ -1,6 +1,6 @@
 //! What a fixed-length run came to.
 
-use tracemill_measure::lengths::multi_token_chunks;
+use tracemill_measure::lengths::{multi_token_chunks, not_streamed};
 use tracemill_measure::{RequestCounts, Stop, Warning, stats};
 use tracemill_wire::Response;
 
@@ -80,12 +80,14 @@ impl Report {
                 .map(|values| if values.is_empty() { 0.0 } else { stats::percentile(values, percentile.into()) })
         });
         let is_client_bound = client_bound.is_some();
+        let decodes = tally.successes.iter().map(|each| (each.e2el_ms - each.ttft_ms, each.output_tokens));
         let warnings = (client_bound.into_iter())
             .chain(doubts::failures(tally, false))
             .chain(doubts::failures(&warmup.tally, true))
             .chain(tokens.mismatch(is_chat, bench.is_simulated))
             .chain(tokens.unplanned_hits(repeated_tokens, is_chat))
             .chain(tokens.output_warnings(settings.flags.load.ignore_eos))
+            .chain(not_streamed(decodes).filter(|_| !bench.is_simulated))
             .chain(doubts::blank_first_event(&ttft, &first_text_ms))
             .chain(multi_token_chunks("TPOT", tpot.median, "tracemill.even_chunk_tpot_ms", even_chunk_tpot_ms.median))
             .chain(bench.warnings.iter().cloned())

@@ -39,6 +39,7 @@ pub(super) struct Success {
     pub(super) e2el_ms: f64,
     pub(super) first_text_ms: Option<f64>,
     pub(super) text_chunks: u32,
+    blank_chunks: u32,
     pub(super) read_lag_ms: f64,
     pub(super) output_tokens: u32,
     pub(super) has_usage: bool,
@@ -71,7 +72,9 @@ impl Success {
     }
 
     pub(super) fn even_chunk_tpot_ms(&self) -> Option<f64> {
-        lengths::even_chunk_ms(self.e2el_ms - self.ttft_ms, self.output_tokens, self.text_chunks)
+        // One event may hold only the role, and one only the end. The other blank ones are tokens without text.
+        let chunks = self.text_chunks + self.blank_chunks.saturating_sub(2);
+        lengths::even_chunk_ms(self.e2el_ms - self.ttft_ms, self.output_tokens, chunks)
     }
 }
 
@@ -114,6 +117,7 @@ impl Tally {
         let since_start_ms = |at_ns: &u64| at_ns.saturating_sub(response.start_ns) as f64 / 1e6;
         let mut events_ns = response.chunks_ns;
         let (first_text_ms, text_chunks) = (events_ns.first().map(since_start_ms), events_ns.len() as u32);
+        let blank_chunks = response.blank_chunks_ns.len() as u32;
         events_ns.extend(response.blank_chunks_ns);
         // Two sorted runs, which the stable sort merges in one pass.
         events_ns.sort();
@@ -140,6 +144,7 @@ impl Tally {
             e2el_ms,
             first_text_ms,
             text_chunks,
+            blank_chunks,
             read_lag_ms: response.timing_error_ns as f64 / 1e6,
             output_tokens: usage.completion.unwrap_or(text_chunks),
             has_usage: usage.completion.is_some(),

@@ -410,6 +410,20 @@ fn an_event_without_text_is_a_token_event_and_the_time_to_text_stands_beside_it(
 }
 
 #[test]
+fn a_buffered_output_gets_a_warning_and_tokens_without_text_do_not() {
+    let event = |text: &str| format!("data: {}\n\n", json!({"object": "text_completion", "choices": [{"text": text}]}));
+    let (head, usage) = ("HTTP/1.1 200 OK\r\n\r\n", "data: {\"choices\":[],\"usage\":{\"completion_tokens\":20}}\n\n");
+    let rig = Rig::new(config());
+    let bench = |parts| {
+        let flags = "--num-prompts 1 --no-preflight --random-output-len 20 --random-range-ratio 1";
+        rig.bench(&format!("--base-url {} {flags}", scripted(parts)), 0).0
+    };
+    assert_eq!(warnings(&bench(vec![format!("{head}{}{usage}", event(&"a".repeat(20)))])), ["not_streamed"]);
+    let blank_tail = vec![format!("{head}{}", event("a").repeat(5)), event("").repeat(15) + usage];
+    assert_eq!(warnings(&bench(blank_tail)), [""; 0]);
+}
+
+#[test]
 fn no_credential_reaches_a_file_or_the_terminal() {
     let secret = "hunter22-secret";
     let rig = Rig::new(Config { api_key: Some(secret.to_owned()), ..config() });
