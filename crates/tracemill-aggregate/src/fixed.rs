@@ -17,8 +17,8 @@ use crate::power::{self, Demand, PowerPackage, Window};
 
 /// The share of failed requests above which upstream's client fails the job.
 const MAX_FAILED_SHARE: f64 = 0.05;
-/// The mean prompt is 0.9 of the nominal length by default, and never under half of it.
-const PLAUSIBLE_PROMPT_SHARE: std::ops::Range<f64> = 0.4..1.25;
+/// A mean length is 0.9 of the nominal one by default, and never under half of it.
+const PLAUSIBLE_SHARE: std::ops::Range<f64> = 0.4..1.25;
 
 #[derive(Debug, Clone)]
 pub struct FixedRun {
@@ -48,7 +48,7 @@ pub fn fixed(run: &FixedRun) -> Result<Aggregate, Error> {
     findings.adopt(&fields["tracemill"]);
 
     let concurrency = match &fields["max_concurrency"] {
-        Value::Null => {
+        limit if limit.is_null() || count(limit) == Some(0) => {
             let prompts = required(path, fields, "num_prompts", count)?;
             let message =
                 format!("the run had no concurrency limit, so conc is its {prompts} prompts; set --max-concurrency");
@@ -143,13 +143,21 @@ fn validate(run: &FixedRun, fields: &Value, findings: &mut Findings) {
     if count(&fields["total_output_tokens"]) == Some(0) {
         findings.warn("usage_missing", "the run counted no output token; have the server report usage in streams");
     }
-    let mean_prompt = number(&fields["total_input_tokens"]).map(|tokens| tokens / completed as f64);
-    if let Some(mean) =
-        mean_prompt.filter(|mean| !PLAUSIBLE_PROMPT_SHARE.contains(&(mean / f64::from(run.input_length))))
-    {
-        let message =
-            format!("the row says isl {}, but the mean prompt had {mean:.0} tokens; check ISL", run.input_length);
-        findings.warn("label_mismatch", message);
+    let lengths = [
+        ("isl", run.input_length, "prompt", "total_input_tokens", "ISL"),
+        ("osl", run.output_length, "output", "total_output_tokens", "OSL, and that the run had --ignore-eos"),
+    ];
+    for (label, stated, what, total, advice) in lengths {
+        let mean = number(&fields[total]).filter(|&tokens| tokens > 0.0).map(|tokens| tokens / completed as f64);
+        if let Some(mean) = mean.filter(|mean| !PLAUSIBLE_SHARE.contains(&(mean / f64::from(stated)))) {
+            let message =
+                format!("the row says {label} {stated}, but the mean {what} had {mean:.0} tokens; check {advice}");
+            findings.warn("label_mismatch", message);
+        }
+    }
+    if let Some(limit) = count(&fields["max_concurrency"]).filter(|&limit| limit > prompts) {
+        let message = format!("the row says conc {limit}, but the run had only {prompts} prompts; raise --num-prompts");
+        findings.warn("too_few_prompts", message);
     }
 }
 

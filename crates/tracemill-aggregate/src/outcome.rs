@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tracemill_measure::{PRODUCER, Warning, write_output};
 
+use crate::Error;
 use crate::numbers::extend;
 
 const BLOCK_VERSION: u32 = 1;
@@ -20,9 +21,22 @@ pub struct Aggregate {
     /// Doubts that leave the run usable.
     pub warnings: Vec<Warning>,
     audit_files: Vec<(PathBuf, Value)>,
+    files_of_run: Vec<PathBuf>,
 }
 
 impl Aggregate {
+    /// Refuses a path at which the row would replace a file of its run.
+    pub fn check_destination(&self, path: &Path) -> Result<(), Error> {
+        let Ok(real) = path.canonicalize() else { return Ok(()) };
+        if self.files_of_run.iter().any(|file| file.canonicalize().is_ok_and(|file| file == real)) {
+            return Err(Error(format!(
+                "{} is a file of the run; give the row another --result-filename",
+                path.display()
+            )));
+        }
+        Ok(())
+    }
+
     /// Writes the row to `path`, and then the power audit beside the run. That folder may be read-only, which gives a
     /// warning and loses nothing of the row.
     pub fn write(&self, path: &Path) -> io::Result<Vec<Warning>> {
@@ -45,6 +59,7 @@ pub(crate) struct Findings {
     pub failures: Vec<Warning>,
     pub warnings: Vec<Warning>,
     pub audit_files: Vec<(PathBuf, Value)>,
+    pub files_of_run: Vec<PathBuf>,
     pub is_simulated: bool,
     /// Why the run is not complete.
     pub cut_short: Option<String>,
@@ -115,7 +130,8 @@ impl Findings {
         if !self.intervals.is_null() {
             row["tracemill"]["intervals"] = self.intervals;
         }
-        Aggregate { row, failures: self.failures, warnings: self.warnings, audit_files: self.audit_files }
+        let Self { failures, warnings, audit_files, files_of_run, .. } = self;
+        Aggregate { row, failures, warnings, audit_files, files_of_run }
     }
 
     /// Records each, in the run's own words where it has some, and returns the messages.

@@ -27,6 +27,8 @@ pub fn agentic(run: &AgenticRun, notify: Notify) -> Result<Aggregate, Error> {
     let deployment = &run.deployment;
     let mut findings = Findings::starting_with(deployment.check()?);
     let Folders { launcher, artifacts } = Folders::find(&run.dir, &mut findings)?;
+    let files = [RunFile::SummaryJson, RunFile::TimeslicesJson, RunFile::ServerMetricsJson];
+    findings.files_of_run = files.map(|file| artifacts.of(file)).into();
     let summary = validate::read_summary(&artifacts.of(RunFile::SummaryJson), &mut findings);
     let dataset = &summary["metadata"]["dataset"];
     let corpus = Corpus::load(run.hub.as_ref(), dataset, notify, &mut findings);

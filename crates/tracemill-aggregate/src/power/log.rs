@@ -12,6 +12,8 @@ use super::table::{Table, unix_seconds};
 use super::window::{Flaw, Window};
 
 const GPU_COLUMNS: [&str; 6] = ["index", "gpu", "gpu_id", "gpu_index", "card", "device"];
+/// What `nvidia-smi` and `amd-smi` call the draw of one GPU.
+const DRAWS: [&str; 2] = ["power.draw", "socket_power"];
 /// Columns about power that are not its draw.
 const OTHER_POWER: [&str; 5] = ["limit", "cap", "max", "min", "management"];
 
@@ -54,7 +56,9 @@ fn open(path: &Path) -> Result<(Table, Columns), Vec<Flaw>> {
     let is_header = |name: &str| GPU_COLUMNS.contains(&name) || name == "timestamp" || name.starts_with("power.");
     let table = Table::open(path, is_header).map_err(|error| vec![Flaw::new("telemetry_file_unreadable", error.0)])?;
     let time = table.column(|name| name.contains("time"));
-    let power = table.column(|name| name.contains("power") && !OTHER_POWER.iter().any(|word| name.contains(word)));
+    let may_be_draw = |name: &str| name.contains("power") && !OTHER_POWER.iter().any(|word| name.contains(word));
+    let power =
+        table.column(|name| DRAWS.iter().any(|draw| name.starts_with(draw))).or_else(|| table.column(may_be_draw));
     let gpu = table.column(|name| GPU_COLUMNS.contains(&name));
     if let (Some(time), Some(power), Some(gpu)) = (time, power, gpu) {
         return Ok((table, Columns { time, power, gpu }));

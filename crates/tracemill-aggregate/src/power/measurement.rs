@@ -86,6 +86,9 @@ impl Measurement {
             self.note(code, || format!("GPU {id} {text}; sample every second, from before the run until after it"));
         }
         let joules = around.map(|around| integrate(around, window));
+        if joules == Some(0.0) && window.seconds() > 0.0 {
+            self.note("zero_energy", || format!("GPU {id} reads 0 W throughout; check that its tool reports power"));
+        }
         self.gpus.push(Gpu { id, samples: samples.len(), max_gap_seconds, joules, issue: issue.map(|(code, _)| code) });
     }
 

@@ -53,6 +53,10 @@ pub fn fixed(given: &Variables, file: Option<PathBuf>, notify: Notify) -> Result
     given.require(&required, "a fixed-length row")?;
     let result = file.unwrap_or_else(|| result_file(given).into());
     let row = result.with_file_name(format!("agg_{}", result.file_name().unwrap_or_default().to_string_lossy()));
+    if let Some(missing) = given.text("POWER_ARTIFACT_DIR").filter(|dir| !Path::new(dir).exists()) {
+        let message = format!("there is no {missing}; check {}", both_names("POWER_ARTIFACT_DIR"));
+        notify(Notice::Warning { code: "power_log_missing", message });
+    }
     let run = FixedRun {
         gpu_metrics: power_log(given, &result, notify),
         result,

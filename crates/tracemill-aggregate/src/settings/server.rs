@@ -25,10 +25,14 @@ pub(super) fn deployment(given: &Variables) -> Result<Deployment, Error> {
 
 fn topology(given: &Variables, disaggregated: bool) -> Result<Topology, Error> {
     if given.switch("IS_MULTINODE")? != Some(true) {
-        if !has_gpu_count(given) && (disaggregated || is_positive(given, "PREFILL_NUM_WORKERS")?) {
+        let has_roles = is_positive(given, "PREFILL_NUM_WORKERS")? || is_positive(given, "DECODE_NUM_WORKERS")?;
+        if has_roles || (disaggregated && !has_gpu_count(given)) {
             return Err(Error(format!("prefill and decode workers count only with {}", both_names("IS_MULTINODE"))));
         }
         return Ok(Topology::SingleNode(pool(given, "", ["EP_SIZE", "DP_ATTENTION", "NUM_GPUS"])?));
+    }
+    if given.text("NUM_GPUS").is_some() {
+        return Err(Error("--num-gpus counts a single node; give --prefill-gpus and --decode-gpus".to_owned()));
     }
     let mut required = vec!["PREFILL_NUM_WORKERS", "PREFILL_TP"];
     let decode_workers = given.count("DECODE_NUM_WORKERS")?;

@@ -12,7 +12,7 @@ fn times_become_seconds_and_a_zero_has_no_inverse() {
     assert_fields(
         &aggregate.row,
         json!({
-            "conc": 4, "model": "org/m", "isl": 1024, "mean_tpot": 0.02, "mean_intvty": 50.0, "std_tpot": 0.0, "p99_ttft": 1.5,
+            "conc": 1, "model": "org/m", "isl": 1024, "mean_tpot": 0.02, "mean_intvty": 50.0, "std_tpot": 0.0, "p99_ttft": 1.5,
             "power_valid": 0,
         }),
     );
@@ -30,12 +30,19 @@ fn a_detailed_result_gives_the_true_spread_of_interactivity() {
 #[test]
 fn failed_and_mislabelled_runs_are_found() {
     for (members, failures, warnings) in [
-        (json!({"num_prompts": 20, "completed": 19, "total_input_tokens": 19_000}), vec![], vec![]),
+        (
+            json!({"num_prompts": 20, "completed": 19, "total_input_tokens": 19_000, "total_output_tokens": 1900}),
+            vec![],
+            vec![],
+        ),
         (json!({"num_prompts": 3}), vec!["error_rate"], vec![]),
         (json!({"completed": 0}), vec!["no_success"], vec![]),
         (json!({"completed": "n/a"}), vec![], vec!["counts_missing"]),
         (json!({"total_output_tokens": 0}), vec![], vec!["usage_missing"]),
         (json!({"total_input_tokens": 16_000}), vec![], vec!["label_mismatch"]),
+        (json!({"total_output_tokens": 40}), vec![], vec!["label_mismatch"]),
+        (json!({"max_concurrency": 64}), vec![], vec!["too_few_prompts"]),
+        (json!({"max_concurrency": 0}), vec![], vec!["no_concurrency_limit"]),
         (json!({"max_concurrency": null}), vec![], vec!["no_concurrency_limit"]),
     ] {
         let made = Made::new();

@@ -63,6 +63,7 @@ fn every_form_of_the_log_gives_the_same_energy() {
     };
     for form in [
         nvidia.clone().into_bytes(),
+        nvidia.replace("power.limit", "module.power.draw.average").into(),
         utf16(&nvidia.replace(", ", "\t").replace('\n', "\r\n")),
         nvidia.replace(", ", ";").replace(".00", ",00").replace('\n', "\r").into(),
         format!("'CTRL' + 'C' to stop watching output:\n\n{header}\n{header}\n,,\n{rows}2027/01/1").into(),
@@ -124,6 +125,7 @@ fn a_flawed_log_gives_no_figure_and_fails_only_on_demand() {
         (amd.replace(",185,", ",N/A,"), "invalid_power_sample", "csv:21: \"N/A\""),
         (amd.replace(",185,", ",\"185,5\","), "invalid_power_sample", "185,5"),
         (amd.replace(',', "\t").replace("\t185", "\t1,185"), "invalid_power_sample", "1,185"),
+        (amd.replace(",100,", ",0,"), "zero_energy", "GPU 0 reads 0 W"),
         (amd.replace(",185,", ",1e308,"), "invalid_power_sample", "1e308"),
         (amd.replace("1800000003.5", "01/15/2027 08:00"), "invalid_timestamp_sample", "csv:20"),
         (without(&[",1,"]), "expected_gpu_count_mismatch", "has 1 GPU(s) and the deployment 2"),
@@ -187,7 +189,7 @@ fn an_audit_that_cannot_be_written_does_not_lose_the_row() {
     let made = Made::new();
     made.write("power_validation_raw.json/in-the-way", "");
     let warnings = tracemill_aggregate::fixed(&made.fixed).unwrap().write(&made.path("row.json")).unwrap();
-    assert_eq!((codes(&warnings), &made.read("row.json")["conc"]), (vec!["audit_not_saved"], &json!(4)));
+    assert_eq!((codes(&warnings), &made.read("row.json")["conc"]), (vec!["audit_not_saved"], &json!(1)));
 }
 
 const MANIFEST: &str = "power/manifest.json";

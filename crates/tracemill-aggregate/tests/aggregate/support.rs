@@ -112,7 +112,7 @@ impl Made {
         made.write(
             "raw.json",
             json!({
-                "model_id": "org/m", "max_concurrency": 4, "num_prompts": 2, "completed": 2, "duration": 10.0,
+                "model_id": "org/m", "max_concurrency": 1, "num_prompts": 2, "completed": 2, "duration": 10.0,
                 "benchmark_start_time_unix": START as f64, "benchmark_end_time_unix": START as f64 + 10.0,
                 "total_input_tokens": 2000, "total_output_tokens": 200,
                 "total_token_throughput": 220.0, "output_throughput": 20.0, "mean_tpot_ms": 20.0,

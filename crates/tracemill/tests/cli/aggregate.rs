@@ -72,6 +72,9 @@ fn a_topology_that_is_left_out_never_counts_as_one_gpu_in_silence() {
         ("IS_MULTINODE=true DISAGG=true PREFILL_NUM_WORKERS=1 PREFILL_TP=8", "needs DECODE_NUM_WORKERS"),
         ("IS_MULTINODE=true PREFILL_NUM_WORKERS=1 PREFILL_TP=8 DECODE_NUM_WORKERS=2", "needs DECODE_TP"),
         ("PREFILL_NUM_WORKERS=2 PREFILL_TP=8", "only with IS_MULTINODE"),
+        ("TP=8 PREFILL_NUM_WORKERS=2 PREFILL_TP=8", "only with IS_MULTINODE"),
+        ("TP=8 DECODE_NUM_WORKERS=2 DECODE_TP=8", "only with IS_MULTINODE"),
+        ("IS_MULTINODE=true PREFILL_NUM_WORKERS=1 PREFILL_TP=8 --num-gpus 32", "counts a single node"),
         ("DISAGG=true", "only with IS_MULTINODE"),
     ] {
         let ran = agentic(&dir, words).expect_status(2);
@@ -80,6 +83,15 @@ fn a_topology_that_is_left_out_never_counts_as_one_gpu_in_silence() {
     assert!(!dir.path().join("row.json").exists());
     assert!(agentic(&dir, "").expect_status(0).stderr.contains("assume one GPU"));
     assert!(row(&dir)["tracemill"]["warnings"].to_string().contains("assume one GPU"));
+}
+
+#[test]
+fn a_row_never_replaces_a_file_of_its_run() {
+    let dir = made_run();
+    let ran = agentic(&dir, "TP=1 AGENTIC_OUTPUT_DIR=./results/aiperf_artifacts RESULT_FILENAME=profile_export_aiperf");
+    assert!(ran.expect_status(2).stderr.contains("is a file of the run"));
+    let summary = read_json(dir.path().join("results/aiperf_artifacts/profile_export_aiperf.json"));
+    assert_eq!(summary, json!({"request_count": {"avg": 1}}));
 }
 
 #[test]

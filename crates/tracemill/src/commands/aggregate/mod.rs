@@ -59,6 +59,7 @@ pub(crate) fn run(args: Args) -> Outcome {
         }
     };
     loading.finish();
+    aggregate.check_destination(&path)?;
     report(&aggregate, &path, args.json)
 }
 
