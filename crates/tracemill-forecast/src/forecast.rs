@@ -61,9 +61,10 @@ impl Forecast {
             Some(list) => list.par_iter().copied().map(point).collect::<Vec<_>>().into_iter().collect(),
             None => peak::search(useful_lanes, point),
         }?;
+        let peak = Peak::of(&points, max_lanes);
         let mut warnings = traffic.warnings().to_vec();
         warnings.extend(fit.iter().flat_map(Fit::warnings));
-        warnings.extend(doubts(deployment, schedule.max_requests, &points));
+        warnings.extend(doubts(deployment, schedule.max_requests, &points, &peak));
         Ok(Self {
             kind: "forecast",
             schema_version: 1,
@@ -73,20 +74,35 @@ impl Forecast {
             random_seed: schedule.seed,
             deployment: deployment.settings(),
             fit,
-            peak: Peak::of(&points, max_lanes),
+            peak,
             points,
             warnings,
         })
     }
 }
 
-fn doubts(deployment: &Deployment, max_requests: Option<u64>, points: &[Point]) -> impl Iterator<Item = Warning> {
+fn doubts(
+    deployment: &Deployment,
+    max_requests: Option<u64>,
+    points: &[Point],
+    peak: &Peak,
+) -> impl Iterator<Item = Warning> + use<> {
     let at = |applies: &dyn Fn(&Point) -> bool| {
         let list: Vec<_> = points.iter().filter(|own| applies(own)).map(|own| own.concurrency.to_string()).collect();
         (!list.is_empty()).then(|| format!("at concurrency {}", list.join(", ")))
     };
     let (gpu, host) = (deployment.engine.cache_tokens, deployment.engine.host_cache_tokens);
+    let is_thin_peak = |point: &Point| {
+        points.len() > 1
+            && max_requests.is_none()
+            && point.concurrency == peak.concurrency
+            && peak::has_few_requests(point)
+    };
     let doubts = [
+        at(&is_thin_peak).map(|at| {
+            let advice = "so it says little about the peak; raise --benchmark-duration";
+            Warning::new("too_short_for_a_peak", format!("{at} the highest throughput rests on few requests, {advice}"))
+        }),
         at(&|point| point.cache.working_set_tokens > gpu.max(host)).map(|at| {
             let advice = "run fewer lanes, or add cache or workers";
             Warning::new("cache_too_small", format!("{at} the KV working set does not fit a worker's cache; {advice}"))

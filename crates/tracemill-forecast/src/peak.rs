@@ -10,6 +10,11 @@ const NOTABLE_GAIN: f64 = 1.02;
 /// With few lanes, throughput depends on which traces they drew. It is past its peak only if the server also holds
 /// the lanes back to this share of the requests that they offer.
 const SATURATED_SHARE: f64 = 0.7;
+/// A peak is only taken for one if more lanes are held back to this share.
+const STRAINED_SHARE: f64 = 0.9;
+/// With fewer requests for each lane, or in all, throughput is that of the lanes' first draws.
+const LEAST_REQUESTS_PER_LANE: u64 = 3;
+const LEAST_REQUESTS: u64 = 50;
 /// Eighths of the peak.
 const SUGGESTED: [u64; 6] = [2, 4, 6, 8, 10, 12];
 
@@ -17,13 +22,22 @@ const SUGGESTED: [u64; 6] = [2, 4, 6, 8, 10, 12];
 pub struct Peak {
     pub concurrency: u32,
     pub total_tokens_per_second: f64,
-    /// False if it is the largest concurrency tried, or the smallest and not 1. The true peak may then lie beyond.
+    /// False if no larger concurrency strains the server, if it is the smallest tried and not 1, or if it rests on
+    /// too few requests. The true peak may then lie beyond.
     pub is_bracketed: bool,
     pub conc_list: Vec<u32>,
 }
 
 fn throughput(point: &Point) -> f64 {
     point.throughput.total_tokens_per_second
+}
+
+fn is_held_back(point: &Point, share: f64) -> bool {
+    point.requests.offered >= LEAST_REQUESTS && (point.requests.sent as f64) < point.requests.offered as f64 * share
+}
+
+pub(crate) fn has_few_requests(point: &Point) -> bool {
+    point.requests.succeeded < LEAST_REQUESTS.max(u64::from(point.concurrency) * LEAST_REQUESTS_PER_LANE)
 }
 
 /// The position of the peak among points in rising order.
@@ -40,7 +54,9 @@ impl Peak {
         Self {
             concurrency,
             total_tokens_per_second: throughput(&points[at]),
-            is_bracketed: at + 1 < points.len() && (at > 0 || concurrency == 1),
+            is_bracketed: points[at + 1..].iter().any(|point| is_held_back(point, STRAINED_SHARE))
+                && (at > 0 || concurrency == 1)
+                && !has_few_requests(&points[at]),
             conc_list: around(concurrency, max_lanes),
         }
     }
@@ -60,8 +76,9 @@ pub(crate) fn search(
 ) -> Result<Vec<Point>, Error> {
     let mut points = vec![forecast(1)?];
     while let Some(last) = points.last().filter(|last| last.concurrency < max_lanes) {
-        let is_saturated = (last.requests.sent as f64) < last.requests.offered as f64 * SATURATED_SHARE;
-        if is_saturated && position(&points) + 1 < points.len() {
+        let is_past_peak = is_held_back(last, SATURATED_SHARE) && position(&points) + 1 < points.len();
+        // A run that is too short to load the server would have the lanes double for ever.
+        if is_past_peak || (last.warmup.exceeds_grace_period && has_few_requests(last)) {
             break;
         }
         points.push(forecast((last.concurrency * 2).min(max_lanes))?);

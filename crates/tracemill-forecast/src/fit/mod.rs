@@ -27,6 +27,8 @@ const PASSES: usize = 3;
 const SIGNIFICANT_ERRORS: f64 = 2.0;
 /// A median error above this says that the server does not work as the model does.
 const POOR_ERROR: f64 = 0.2;
+/// So does a standard error above this for the step or the prefill rate.
+const VAGUE_ERROR: f64 = 0.5;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Fit {
@@ -195,12 +197,20 @@ impl Fit {
         let worst = self.first_token.iter().chain(&self.decode).map(|own| own.median_error).fold(0.0, f64::max);
         let poor = (worst > POOR_ERROR).then(|| {
             let message = format!(
-                "the fitted model misses the run's own times by {:.0}% in the median; check that --workers and \
-                 --prefill-chunk are the run's, or fit on a run with less queueing",
+                "the fitted model misses the run's own times by {:.0}% in the median; check that --workers, \
+                 --prefill-chunk and any speed that you gave are the run's, or fit on a run with less queueing",
                 worst * 100.0
             );
             Warning::new("poor_fit", message)
         });
-        hits.into_iter().chain(poor)
+        let is_vague = |own: &&Estimate| {
+            [Speed::Step, Speed::Prefill].map(Speed::flag).contains(&own.flag)
+                && matches!(own.source, Source::Estimated { standard_error: Some(error) } if error > VAGUE_ERROR)
+        };
+        let vague = self.speeds.iter().find(is_vague).map(|own| {
+            let advice = "give it yourself, or fit on a longer run with a varying batch";
+            Warning::new("poor_fit", format!("the run hardly determines --{}; {advice}", own.flag))
+        });
+        hits.into_iter().chain(poor.or(vague))
     }
 }

@@ -18,6 +18,8 @@ const LEAST_DEVIATION: f64 = 0.01;
 /// The share of a speed's squared work that the speeds before it must leave unexplained: a variation of about 4%.
 const LEAST_INDEPENDENCE: f64 = 0.002;
 const LEAST_EQUATIONS: usize = 10;
+/// Stalls only add time. Far too much of it comes from a given speed, for which the measured ones must not pay.
+const LEAST_BALANCE: f64 = 0.95;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Interval {
@@ -148,5 +150,5 @@ pub(super) fn balance(equations: &[Equation], speeds: &[Speed], costs: &PerSpeed
         missed += equation.seconds - equation.predicted(costs);
         adjustable += speeds.iter().map(|&speed| equation.work[speed as usize] * costs[speed as usize]).sum::<f64>();
     }
-    if adjustable > 0.0 { (1.0 + missed / adjustable).max(0.0) } else { 1.0 }
+    if adjustable > 0.0 { (1.0 + missed / adjustable).max(LEAST_BALANCE) } else { 1.0 }
 }

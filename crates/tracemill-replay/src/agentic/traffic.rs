@@ -16,6 +16,7 @@ use super::settings::Settings;
 use super::tree::{Leg, Tree};
 use crate::Error;
 use crate::error::usage;
+use crate::target::urls;
 use crate::values::count;
 
 /// The part of a prompt up to a position in tokens. Two prompts are the same for as long as their keys are, and a key
@@ -40,6 +41,11 @@ pub struct Traffic {
 }
 
 impl Flags {
+    /// How many servers `--url` names.
+    pub fn server_count(&self) -> usize {
+        self.server.url.iter().flat_map(|list| urls::split(list)).count()
+    }
+
     /// `--concurrency` as a list in rising order, or `None` if it is `auto`.
     pub fn concurrencies(&self) -> Result<Option<Vec<u32>>, Error> {
         let text = self.load.concurrency.trim();

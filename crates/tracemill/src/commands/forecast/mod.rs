@@ -43,6 +43,10 @@ pub(crate) fn run(args: &Args) -> Outcome {
     progress.finish_and_clear();
     let mut forecast = forecast?;
     forecast.warnings.splice(0..0, noticed.into_inner().unwrap_or_else(PoisonError::into_inner));
+    if let (servers @ 2.., false) = (args.replay.server_count(), is_given("workers")) {
+        let message = format!("--url names {servers} servers, but this is a forecast of one; pass --workers {servers}");
+        forecast.warnings.push(Warning::new("one_worker_assumed", message));
+    }
 
     // Written first, so that a closed pipe does not cost the report, nor a bad path the figures.
     let write = |path| write_output(path, |file| file.write_all(forecast_page(&forecast).as_bytes()));

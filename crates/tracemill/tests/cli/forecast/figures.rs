@@ -132,6 +132,18 @@ fn without_a_list_it_finds_the_peak_before_the_cache_thrashes() {
 }
 
 #[test]
+fn chance_on_an_idle_server_or_in_a_short_run_is_no_peak() {
+    let folder = Folder::with_traces();
+    let idle =
+        folder.forecast(&format!("{LOAD} --concurrency 8,9,10,11,12 --random-seed 6 --step-ms 0.1 --prefill-rate 1e8"));
+    assert!(number(&idle, "/peak/concurrency") < 12.0 && idle["peak"]["is_bracketed"] == false, "{}", idle["peak"]);
+
+    let short = folder.forecast("--input-file traces.jsonl --benchmark-duration 0.01 --warmup-grace-period 5");
+    assert!(warning_codes(&short).contains(&"too_short_for_a_peak") && short["peak"]["is_bracketed"] == false);
+    assert!(number(short["points"].as_array().unwrap().last().unwrap(), "/concurrency") <= 4096.0);
+}
+
+#[test]
 fn a_warmup_that_a_live_run_would_abort_is_forecast_with_a_warning() {
     let folder = with_one_trace();
     let (patient, hasty) =
@@ -146,6 +158,8 @@ fn a_command_line_of_profile_is_taken_as_it_is() {
     let live = "--url http://127.0.0.1:9 --model m --tokenizer no/such --streaming --output-artifact-dir out --ui none";
     assert_eq!(folder.forecast(&format!("{TWO_PLAYS} {live}")), folder.forecast(TWO_PLAYS));
     assert_eq!(fs_err::read_dir(folder.0.path()).unwrap().count(), 1);
+    let two = folder.forecast(&format!("{TWO_PLAYS} --url http://127.0.0.1:8,http://127.0.0.1:9"));
+    assert_eq!(warning_codes(&two), ["one_worker_assumed"]);
     let capped = folder.forecast(&format!("{TWO_PLAYS} --extra-inputs max_completion_tokens:1"));
     assert_eq!(capped["points"][0]["interactivity"], Value::Null);
 }

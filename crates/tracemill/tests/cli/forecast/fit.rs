@@ -112,6 +112,8 @@ fn a_flag_wins_even_if_it_has_the_default_value() {
     let forecast = fitted(&Folder::with_traces(), lines(&records(1000)), "--step-ms 8");
     assert_eq!(*speed(&forecast, "step-ms"), json!({"flag": "step-ms", "value": 8.0, "source": "given"}));
     assert!(number(&forecast, "/deployment/decode-ms") > 1.0, "the others make up for it");
+    let too_slow = fitted(&Folder::with_traces(), lines(&records(200_000)), "--step-ms 25");
+    assert_near(number(&too_slow, "/deployment/prefill-rate"), 20_000.0, 0.3);
 }
 
 #[test]
