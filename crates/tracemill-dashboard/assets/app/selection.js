@@ -33,7 +33,9 @@ export function chosenSubject({ subjects }) {
 
 /** @param {RunName[]} runs */
 export function overlayFirst(runs) {
-  if (!state().has("overlay")) pin({ overlay: runs.slice(0, FIRST_OVERLAYS).map(({ id }) => id) });
+  // Those that another view chose may have nothing for this one.
+  const [chosen, ids] = [state().getAll("overlay"), runs.map(({ id }) => id)];
+  if (!ids.some((id) => chosen.includes(id))) pin({ overlay: [...chosen, ...ids.slice(0, FIRST_OVERLAYS)] });
 }
 
 /** @returns {Params} */

@@ -49,13 +49,26 @@ export function frontier(snapshot, query) {
 export function history(snapshot, query) {
   const [terms, held] = [termsOf(snapshot, query), matching(snapshot, query)];
   const changelogs = new Map([...snapshot.runs, ...snapshot.other_runs].map((run) => [run.id, run.changelog]));
+  /** @type {Map<string, { series: Series, size: number }>} */
+  const drawn = new Map();
+  /** @type {Point[]} */
+  let before = [];
   const steps = snapshot.dates.toReversed().flatMap((date) => {
     const latest = latestOn(held, date);
-    const changedChips = new Set(latest.filter((point) => point.date === date).map(({ hardware }) => hardware));
+    const kept = new Set(latest);
+    const changed = [...latest.filter((point) => point.date === date), ...before.filter((point) => !kept.has(point))];
+    const changedChips = new Set(changed.map(({ hardware }) => hardware));
+    before = latest;
     const candidates = latest.filter(({ hardware }) => changedChips.has(hardware));
-    return curves(candidates, terms).flatMap((curve) => {
+    const gone = new Map([...drawn].filter(([, { series }]) => changedChips.has(series.hardware)));
+    const moved = curves(candidates, terms).flatMap((curve) => {
+      const [key, size] = [JSON.stringify(curve.series), curve.placed.length];
+      if (size === 0) return [];
+      const sizeBefore = drawn.get(key)?.size;
+      drawn.set(key, { series: curve.series, size });
+      gone.delete(key);
       const fresh = curve.placed.map(({ point }) => point).filter((point) => point.date === date);
-      if (fresh.length === 0) return [];
+      if (fresh.length === 0 && sizeBefore === size) return [];
       const xs = curve.placed.filter(({ mark }) => mark.optimal).map(({ mark }) => mark.x);
       const runs = distinct(fresh.map(({ run }) => run));
       /** @type {Step} */
@@ -69,6 +82,10 @@ export function history(snapshot, query) {
       };
       return [{ series: curve.series, step }];
     });
+    gone.forEach((_, key) => drawn.delete(key));
+    /** @type {Step} */
+    const end = { date, y: null, x_range: null, runs: [], images: [], changes: [] };
+    return [...moved, ...[...gone.values()].map(({ series }) => ({ series, step: end }))];
   });
   const histories = groups(steps, ({ series }) => JSON.stringify(series))
     .map((group) => ({ series: group[0].series, steps: group.map(({ step }) => step) }))

@@ -41,7 +41,11 @@ export async function accuracyView({ evals: subjects }) {
     nameOf,
   ).sort((a, b) => nameOf(a[0]).localeCompare(nameOf(b[0])));
   const build = (/** @type {number} */ width) => scoreFigure(rows, width);
-  const exported = evals.map(({ topology, metrics, ...flat }) => ({ ...flat }));
+  const exported = evals.map(({ topology, metrics, ...flat }) => ({
+    ...flat,
+    em_flexible: metrics.em_flexible ?? null,
+    n_eff: metrics.n_eff ?? null,
+  }));
   /** @type {(value: string) => [string, string]} */
   const same = (value) => [value, value];
   return withSidebar(
@@ -95,9 +99,19 @@ function nameOf(each) {
   return seriesName(seriesOf(each, ""));
 }
 
+/**
+ * A score below the threshold must not read as equal to it.
+ * @param {number | null | undefined} score
+ * @param {number} threshold
+ */
+function scorePercent(score, threshold) {
+  const misleads = score != null && score < threshold && percent(score) === percent(threshold);
+  return misleads ? `${(Math.floor(score * 1e4) / 100).toFixed(2)}%` : percent(score);
+}
+
 /** @param {Eval} each */
-function scoreText({ score, score_se }) {
-  return percent(score) + (score_se === null ? "" : ` ± ${(100 * score_se).toFixed(1)}`);
+function scoreText({ score, score_se, threshold }) {
+  return scorePercent(score, threshold) + (score_se === null ? "" : ` ± ${(100 * score_se).toFixed(1)}`);
 }
 
 /**
@@ -159,7 +173,7 @@ const COLUMNS = [
     title: "Flexible match",
     numeric: true,
     value: (each) => each.metrics.em_flexible,
-    cell: (each) => percent(each.metrics.em_flexible),
+    cell: (each) => scorePercent(each.metrics.em_flexible, each.threshold),
   },
   { title: "Threshold", numeric: true, value: (each) => each.threshold, cell: (each) => percent(each.threshold) },
   {

@@ -47,6 +47,10 @@ export async function bestView(overview) {
   const targeted = xs.filter((x) => targets[x]);
   const demands = targeted.map((x) => `${X_TITLES[x].toLowerCase()} of ${bound(x)} ${targets[x]} ${unit(x)}`);
   const title = `The cheapest measured point of each series${demands.length > 0 ? ` with a ${axes.stat} ${demands.join(" and ")}` : ""}`;
+  const unmeasured = targeted.find((x) => !subject.stats[x].includes(axes.stat));
+  const advice = unmeasured
+    ? `No point has a ${axes.stat} ${X_TITLES[unmeasured].toLowerCase()}. Clear that target, or choose another statistic.`
+    : "Loosen a target, or clear a filter.";
   const controls = axisControls(overview, subject, axes);
   const priced = choices.filter((choice) => choice.dollars_per_million_tokens !== null).slice(0, MAX_BARS);
   const build = (/** @type {number} */ width) => costFigure(priced, looks(subject.series), width);
@@ -65,7 +69,7 @@ export async function bestView(overview) {
         controls.tier,
       ),
     ),
-    choices[0] ? winner(choices[0]) : empty("No point meets these targets", "Loosen a target, or clear a filter."),
+    choices[0] ? winner(choices[0]) : empty("No point meets these targets", advice),
     priced.length > 0 &&
       panel(
         toolbar(
@@ -85,7 +89,7 @@ export async function bestView(overview) {
           "The cost at the target is interpolated on the frontier, and needs a single target that the frontier spans.",
         ),
       ),
-    out_of_reach.length > 0 && card("Out of reach", hint(out_of_reach.map(seriesName).join(", "))),
+    out_of_reach.length > 0 && card("Out of reach, or not measured", hint(out_of_reach.map(seriesName).join(", "))),
     priceTable(overview.prices),
   );
 }

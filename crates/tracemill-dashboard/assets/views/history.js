@@ -106,8 +106,8 @@ export async function historyView(overview) {
             ),
             hint(
               "Values are interpolated on each day's frontier, at today's prices. A line breaks " +
-                "where the frontier did not span the chosen value. Outlined points have an entry in the changelog. " +
-                "Click a point for that day's frontier.",
+                "where the frontier did not span the chosen value, and ends where a newer run replaced it. " +
+                "Outlined points have an entry in the changelog. Click a point for that day's frontier.",
             ),
           ],
     ),
@@ -217,7 +217,9 @@ function columns(lookOf, yUnit, xUnit) {
   const value = (/** @type {Row} */ { step: { y, x_range } }) =>
     y === null && x_range
       ? el("small", {}, `only at ${[...new Set(x_range.map(figure))].join(" to ")} ${xUnit}`)
-      : figure(y);
+      : y === null
+        ? el("small", {}, "replaced")
+        : figure(y);
   const runLink = (/** @type {string} */ id) => el("div", {}, el("a", { href: linkTo("run", { id }) }, id));
   return [
     { title: "Date", value: ({ step }) => step.date },

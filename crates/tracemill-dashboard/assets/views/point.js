@@ -21,8 +21,12 @@ export async function pointView(overview) {
   const { point, run, provenance, detail } = await ask("point", { id: state().get("id") });
   const { model, workload, hardware, framework, precision, spec_method } = point;
   const ofSeries = { model, workload, hardware, framework, precision, spec_method, run: run.id };
+  // A frontier places only the points that have its x.
+  const [placedBy] = X_NAMES.flatMap((x) =>
+    STATS.filter((stat) => (point.metrics[xMetric(x, stat)] ?? 0) > 0).map((stat) => ({ x, stat })),
+  );
   const [costs, siblings] = await Promise.all([
-    askIfHeld("frontier", { ...ofSeries, y: "cost", tier: chosenTier(overview) }),
+    askIfHeld("frontier", { ...ofSeries, ...placedBy, y: "cost", tier: chosenTier(overview) }),
     askIfHeld("points", { ...ofSeries, limit: 500 }),
   ]);
   const ofRun = { ...FRESH_START, model, workload, run: run.id };

@@ -100,6 +100,7 @@ pub(super) fn stored(loader: &mut Loader, purged: bool) -> Result<Vec<(i64, Eval
             official: run.official,
             date: parsed(row, 2)?.unwrap_or(run.date),
             run_facts: RunFacts::from(&*run),
+            layout: scores.deployment.layout(),
             score: score.map(|(score, _)| score),
             score_se: score.and_then(|(_, error)| error),
             passed: scores.passed(),

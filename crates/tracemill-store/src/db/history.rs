@@ -24,8 +24,8 @@ pub struct History {
     pub steps: Vec<Step>,
 }
 
-/// A series at the end of a day on which it got new points.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+/// A series at the end of a day on which it got new points or lost some.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Step {
     pub date: Date,
     /// Absent if the frontier of that day does not reach the chosen x.
@@ -47,6 +47,7 @@ impl Store {
         let mut histories: BTreeMap<Series, Vec<Step>> = BTreeMap::new();
         for curves in self.families(filter)?.into_values() {
             let dates: BTreeSet<Date> = curves.iter().flatten().map(|points| points[0].run.date).collect();
+            let mut sizes: BTreeMap<Series, usize> = BTreeMap::new();
             for date in dates {
                 let mut points = Vec::new();
                 for runs in &curves {
@@ -54,10 +55,13 @@ impl Store {
                     points.extend(resolve(until_then.iter().cloned().map(Ok))?);
                 }
                 points.retain(|point| filter.allows_point(point));
-                for frontier in frontiers(&points, axes, pricing) {
+                let mut sizes_before = std::mem::take(&mut sizes);
+                for frontier in frontiers(&points, axes, pricing).into_iter().filter(|each| !each.marks.is_empty()) {
+                    let size_before = sizes_before.remove(&frontier.series);
+                    sizes.insert(frontier.series.clone(), frontier.marks.len());
                     let new: Vec<&Point> =
                         frontier.marks.iter().map(|mark| mark.point).filter(|point| point.run.date == date).collect();
-                    if new.is_empty() {
+                    if new.is_empty() && size_before == Some(frontier.marks.len()) {
                         continue;
                     }
                     let step = Step {
@@ -69,6 +73,9 @@ impl Store {
                         changes: changes(&new, &frontier.series),
                     };
                     histories.entry(frontier.series).or_default().push(step);
+                }
+                for replaced in sizes_before.into_keys() {
+                    histories.entry(replaced).or_default().push(Step { date, ..Step::default() });
                 }
             }
         }

@@ -75,6 +75,8 @@ pub struct Eval {
     pub date: Date,
     #[serde(flatten)]
     pub run_facts: RunFacts,
+    /// The topology in short, such as `tp8`.
+    pub layout: String,
     pub score: Option<f64>,
     pub score_se: Option<f64>,
     pub passed: bool,

@@ -109,26 +109,29 @@ fn samples_file(results: &Path, task: &str) -> Option<PathBuf> {
         .filter(|path| path.is_file())
 }
 
-/// lm-eval writes each question once for each filter. The strict one is kept, or else the first.
+/// lm-eval writes each question once for each filter. A failure is kept, since each filter must reach the threshold;
+/// then the strict one, and else the first.
 fn samples(path: &Path) -> Checked<Vec<Sample>> {
     let mut samples = BTreeMap::new();
     for line in open_text(path).map_err(unreadable)?.split(b'\n') {
         let Ok(line) = serde_json::from_slice::<Value>(&line.map_err(unreadable)?) else { continue };
         let Some(doc_id) = count(&line["doc_id"]) else { continue };
-        if line["filter"].as_str().is_some_and(|filter| filter.contains("strict")) || !samples.contains_key(&doc_id) {
-            let verdict = ["exact_match", "acc"].iter().map(|name| &line[name]).find(|verdict| !verdict.is_null());
+        let verdict = ["exact_match", "acc"].iter().map(|name| &line[name]).find(|verdict| !verdict.is_null());
+        let passed = verdict.and_then(|verdict| verdict.as_bool().or_else(|| Some(number(verdict)? >= 1.0)));
+        let rank = (passed == Some(false), line["filter"].as_str().is_some_and(|filter| filter.contains("strict")));
+        if samples.get(&doc_id).is_none_or(|(kept, _)| rank > *kept) {
             let sample = Sample {
                 doc_id,
                 prompt: first_text(line["arguments"].pointer("/gen_args_0/arg_0").unwrap_or(&line["arguments"])),
                 target: first_text(&line["target"]),
                 response: first_text(&line["resps"]),
                 answer: first_text(&line["filtered_resps"]),
-                passed: verdict.and_then(|verdict| verdict.as_bool().or_else(|| Some(number(verdict)? >= 1.0))),
+                passed,
             };
-            samples.insert(doc_id, sample);
+            samples.insert(doc_id, (rank, sample));
         }
     }
-    Ok(samples.into_values().collect())
+    Ok(samples.into_values().map(|(_, sample)| sample).collect())
 }
 
 fn first_text(value: &Value) -> String {

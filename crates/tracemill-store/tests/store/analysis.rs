@@ -95,6 +95,17 @@ fn history_follows_one_interactivity_with_the_changelog() {
 }
 
 #[test]
+fn history_ends_a_series_whose_points_a_newer_run_replaced() {
+    let mut rig = Rig::new();
+    rig.add("a", 1, &[row(1, 100.0, 60.0), row(2, 200.0, 40.0)]);
+    rig.add("b", 5, &[with(row(1, 100.0, 60.0), json!({"median_intvty": null}))]);
+    rig.add("c", 9, &[row(1, 500.0, 50.0)]);
+    let histories = rig.store.history(&Filter::default(), Axes::usual(LENGTHS), 50.0, &Pricing::default()).unwrap();
+    let line: Vec<_> = histories[0].steps.iter().map(|step| (step.date.day(), step.y)).collect();
+    assert_eq!(line, [(1, Some(150.0)), (5, None), (9, Some(500.0))]);
+}
+
+#[test]
 fn prices_are_dated_replaceable_and_read_as_spreadsheets_save_them() {
     let mut rig = Rig::new();
     let prices = Prices::read(

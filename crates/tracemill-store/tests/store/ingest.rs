@@ -168,7 +168,13 @@ fn an_eval_folder_gives_scores_thresholds_and_samples() {
         let prompt = json!({"gen_args_0": {"arg_0": ["1+1?"]}});
         json!({"doc_id": doc_id, "filter": filter, "exact_match": verdict, "arguments": prompt, "target": "2", "resps": [["3"]]})
     };
-    let samples = [sample(0, "strict-match", 1.0), sample(1, "flexible-extract", 1.0), sample(1, "strict-match", 0.0)];
+    let samples = [
+        sample(0, "strict-match", 1.0),
+        sample(1, "flexible-extract", 1.0),
+        sample(1, "strict-match", 0.0),
+        sample(2, "flexible-extract", 0.0),
+        sample(2, "strict-match", 1.0),
+    ];
     rig.write(
         "run/eval_x/samples_gsm8k_2026-03-02T10-00-00_conc4.jsonl",
         samples.map(|line| line.to_string()).join("\n"),
@@ -184,9 +190,12 @@ fn an_eval_folder_gives_scores_thresholds_and_samples() {
     evals.sort_by_key(|eval| eval.scores.concurrency);
     let found: Vec<_> =
         evals.iter().map(|eval| (eval.score, eval.scores.threshold, eval.passed, eval.samples)).collect();
-    assert_eq!(found, [(Some(0.95), 0.91, false, 2), (Some(0.4), 0.30, true, 0)]);
+    assert_eq!(found, [(Some(0.95), 0.91, false, 3), (Some(0.4), 0.30, true, 0)]);
     let failed = rig.store.eval_samples(evals[0].id, SampleQuery { only_failed: true, offset: 0, limit: 9 }).unwrap();
-    assert_eq!(failed.iter().map(|s| (s.doc_id, &*s.prompt, &*s.response)).collect::<Vec<_>>(), [(1, "1+1?", "3")]);
+    assert_eq!(
+        failed.iter().map(|s| (s.doc_id, &*s.prompt, &*s.response)).collect::<Vec<_>>(),
+        [(1, "1+1?", "3"), (2, "1+1?", "3")]
+    );
     assert_eq!(rig.store.evals(&Scope::AsOf(date(2026, 3, 1)).into()).unwrap(), []);
     let filter = Filter { concurrencies: vec![8], ..Filter::default() };
     assert_eq!(rig.store.evals(&Query { filter, ..Query::default() }).unwrap(), evals[1..]);

@@ -93,6 +93,14 @@ fn print_points(points: &[Listed]) -> io::Result<()> {
     show::table(&header, points.iter().map(row), 5)
 }
 
+/// A score below the threshold must not read as equal to it.
+fn score_percent(score: Option<f64>, threshold: f64) -> String {
+    match score.filter(|&score| score < threshold && percent(Some(score)) == percent(Some(threshold))) {
+        Some(score) => format!("{:.2}%", (score * 1e4).floor() / 100.0),
+        None => percent(score),
+    }
+}
+
 fn print_evals(evals: &[Eval]) -> io::Result<()> {
     let header = ["id", "date", "deployment", "topology", "task", "verdict", "conc", "score", "error", "threshold"];
     let row = |eval: &Eval| {
@@ -109,10 +117,23 @@ fn print_evals(evals: &[Eval]) -> io::Result<()> {
                 if scores.simulated { ", simulated" } else { "" }
             ),
             scores.concurrency.map_or("-".to_owned(), |level| level.to_string()),
-            percent(eval.score),
+            score_percent(eval.score, scores.threshold),
             percent(eval.score_se),
             percent(Some(scores.threshold)),
         ]
     };
     show::table(&header, evals.iter().map(row), 6)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_score_that_just_fails_is_not_rounded_up_to_its_threshold() {
+        assert_eq!(
+            [1200.0 / 1319.0, 0.91, 0.8].map(|score| score_percent(Some(score), 0.91)),
+            ["90.97%", "91.0%", "80.0%"]
+        );
+    }
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::Site;
 use super::browser::Browser;
-use super::made_up::{HOSTILE, curve};
+use super::made_up::{HOSTILE, curve, point};
 
 const ENTER: &str = "\u{e007}";
 const SELECT_ALL: &str = "\u{e009}a\u{e000}";
@@ -93,7 +93,7 @@ fn every_other_view_shows_its_figures() {
         assert_shows(browser, "tbody tr:first-child", &["2026-02-10", "400", "+100.0%", "a new kernel"]);
 
         browser.click("[id='view:accuracy']");
-        assert_shows(browser, "tbody", &["80.0% ± 1.0", "90.0%", "failed"]);
+        assert_shows(browser, "tbody", &["tp8", "80.0% ± 1.0", "90.0%", "failed"]);
         browser.click("tbody a");
         assert_eq!(browser.texts("article").len(), 3);
         browser.click("#only_failed");
@@ -120,6 +120,29 @@ fn every_other_view_shows_its_figures() {
         assert_shows(browser, ".notice", &["no points for lark"]);
         browser.go("constructor");
         assert_shows(browser, ".empty", &["no such view"]);
+    });
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn sparse_and_unofficial_results_show_what_they_have() {
+    let site = Site::new();
+    let trial = json!({ "run": "trial", "official": false });
+    let mut sparse = point(4, 0.0, 200.0, &trial);
+    sparse["metrics"] = json!({ "tput_per_gpu": 200.0, "p99_ttft": 1.0 });
+    let eval = json!({
+        "run": "exam", "official": false, "task": "gsm8k", "threshold": 0.91, "metrics": { "em_strict": 0.9098 },
+    });
+    site.ingest([sparse, point(8, 50.0, 400.0, &trial), point(4, 0.0, 0.0, &eval)]);
+    on_both(&site, |browser, _| {
+        browser.click("[id='view:accuracy']");
+        assert_shows(browser, "tbody", &["90.98%", "91.0%", "failed"]);
+        browser.go("best?x=ttft&stat=p99&interactivity=10");
+        assert_shows(browser, ".empty", &["No point has a p99 interactivity"]);
+        browser.go("frontier?x=ttft&stat=p99");
+        browser.click(&format!("{ROWS} a"));
+        // $1.22 an hour at 200 tokens/s.
+        assert_shows(browser, ".tiles", &["1.69"]);
     });
 }
 
