@@ -41,7 +41,7 @@ const SHAPES: [Shape; 3] = [
     Shape { name: "one model on 1,000 days, with 100,000 runs", models: 1, points_of_run: 1, append_only: false },
     Shape { name: "one model on 5 days", models: 1, points_of_run: 200, append_only: false },
 ];
-/// Their query has to read every point, and is known to miss its limit. It is shown, and decides no exit status.
+/// Their query has to read every point, and lies at or above its limit. It is shown, and decides no exit status.
 const EXTREMES: [Shape; 2] = [
     Shape { name: "one model on 40 days, all append-only", models: 1, points_of_run: 25, append_only: true },
     Shape { name: "one model on one day, so all latest", models: 1, points_of_run: 1000, append_only: false },
