@@ -140,15 +140,17 @@ fn validate(run: &FixedRun, fields: &Value, findings: &mut Findings) {
             format!("{failed} of {prompts} requests did not succeed, which is above 5%; look in the server's log");
         findings.fail("error_rate", message);
     }
-    if count(&fields["total_output_tokens"]) == Some(0) {
+    let is_uncounted = count(&fields["total_output_tokens"]) == Some(0);
+    if is_uncounted {
         findings.warn("usage_missing", "the run counted no output token; have the server report usage in streams");
     }
+    let output_tokens = number(&fields["total_output_tokens"]).filter(|_| !is_uncounted);
     let lengths = [
-        ("isl", run.input_length, "prompt", "total_input_tokens", "ISL"),
-        ("osl", run.output_length, "output", "total_output_tokens", "OSL, and that the run had --ignore-eos"),
+        ("isl", run.input_length, "prompt", number(&fields["total_input_tokens"]), "ISL"),
+        ("osl", run.output_length, "output", output_tokens, "OSL, and that the run had --ignore-eos"),
     ];
     for (label, stated, what, total, advice) in lengths {
-        let mean = number(&fields[total]).filter(|&tokens| tokens > 0.0).map(|tokens| tokens / completed as f64);
+        let mean = total.map(|tokens| tokens / completed as f64);
         if let Some(mean) = mean.filter(|mean| !PLAUSIBLE_SHARE.contains(&(mean / f64::from(stated)))) {
             let message =
                 format!("the row says {label} {stated}, but the mean {what} had {mean:.0} tokens; check {advice}");

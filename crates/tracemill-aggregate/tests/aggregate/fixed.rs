@@ -40,6 +40,7 @@ fn failed_and_mislabelled_runs_are_found() {
         (json!({"completed": "n/a"}), vec![], vec!["counts_missing"]),
         (json!({"total_output_tokens": 0}), vec![], vec!["usage_missing"]),
         (json!({"total_input_tokens": 16_000}), vec![], vec!["label_mismatch"]),
+        (json!({"total_input_tokens": 0}), vec![], vec!["label_mismatch"]),
         (json!({"total_output_tokens": 40}), vec![], vec!["label_mismatch"]),
         (json!({"max_concurrency": 64}), vec![], vec!["too_few_prompts"]),
         (json!({"max_concurrency": 0}), vec![], vec!["no_concurrency_limit"]),
