@@ -214,12 +214,10 @@ function columns(lookOf, yUnit, xUnit) {
     signDisplay: "exceptZero",
     minimumFractionDigits: 1,
   });
-  const value = (/** @type {Row} */ { step: { y, x_range } }) =>
-    y === null && x_range
-      ? el("small", {}, `only at ${[...new Set(x_range.map(figure))].join(" to ")} ${xUnit}`)
-      : y === null
-        ? el("small", {}, "replaced")
-        : figure(y);
+  const value = (/** @type {Row} */ { step: { y, x_range } }) => {
+    if (y !== null) return figure(y);
+    return el("small", {}, x_range ? `only at ${[...new Set(x_range.map(figure))].join(" to ")} ${xUnit}` : "replaced");
+  };
   const runLink = (/** @type {string} */ id) => el("div", {}, el("a", { href: linkTo("run", { id }) }, id));
   return [
     { title: "Date", value: ({ step }) => step.date },

@@ -80,7 +80,7 @@ impl Report {
                 .map(|values| if values.is_empty() { 0.0 } else { stats::percentile(values, percentile.into()) })
         });
         let is_client_bound = client_bound.is_some();
-        let decodes = tally.successes.iter().map(|each| (each.e2el_ms - each.ttft_ms, each.output_tokens));
+        let decodes = tally.successes.iter().map(|each| (each.decode_ms(), each.output_tokens));
         let warnings = (client_bound.into_iter())
             .chain(doubts::failures(tally, false))
             .chain(doubts::failures(&warmup.tally, true))

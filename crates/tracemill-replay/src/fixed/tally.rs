@@ -67,14 +67,18 @@ pub(super) struct Detail {
 }
 
 impl Success {
+    pub(super) fn decode_ms(&self) -> f64 {
+        self.e2el_ms - self.ttft_ms
+    }
+
     pub(super) fn tpot_ms(&self) -> Option<f64> {
-        (self.output_tokens > 1).then(|| (self.e2el_ms - self.ttft_ms) / f64::from(self.output_tokens - 1))
+        (self.output_tokens > 1).then(|| self.decode_ms() / f64::from(self.output_tokens - 1))
     }
 
     pub(super) fn even_chunk_tpot_ms(&self) -> Option<f64> {
         // One event may hold only the role, and one only the end. The other blank ones are tokens without text.
         let chunks = self.text_chunks + self.blank_chunks.saturating_sub(2);
-        lengths::even_chunk_ms(self.e2el_ms - self.ttft_ms, self.output_tokens, chunks)
+        lengths::even_chunk_ms(self.decode_ms(), self.output_tokens, chunks)
     }
 }
 

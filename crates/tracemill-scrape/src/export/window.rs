@@ -88,8 +88,7 @@ impl Samples {
     ) -> Option<Self> {
         let scrapes: Vec<usize> = window.scrapes.clone().filter(|&scrape| is_present(scrape)).collect();
         let (first, last) = (*scrapes.first()?, *scrapes.last()?);
-        let candidates = 0..window.scrapes.start() + usize::from(window.opens_with_baseline);
-        let baseline = candidates.rev().find(|&scrape| is_present(scrape)).unwrap_or(first);
+        let baseline = (0..=window.baseline()).rev().find(|&scrape| is_present(scrape)).unwrap_or(first);
         let (start_ns, end_ns) = (times_ns[first], times_ns[last]);
         let slices: Vec<Slice> = slice_ns.map_or_else(Vec::new, |slice_ns| {
             let slice = |start_ns: u64| {

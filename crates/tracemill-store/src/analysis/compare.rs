@@ -108,7 +108,7 @@ pub fn compare<'a>(a: &'a [Point], b: &'a [Point], options: &CompareOptions) -> 
     let metrics: Vec<Vec<String>> = matches.iter().map(|(a, b)| metrics(a, b, options)).collect();
     let z = z_for(metrics.iter().map(|metrics| metrics.len() + 1).sum());
     let pair = |((a, b), metrics): ((&'a Point, &'a Point), Vec<String>)| {
-        let is_lacking = |metric: &String| has(a, metric) && !has(b, metric) && !can_be_zero(b, metric);
+        let is_lacking = |metric: &String| !has(b, metric) && !can_be_zero(b, metric);
         let (lacking, shared): (Vec<_>, Vec<_>) = metrics.into_iter().partition(is_lacking);
         let figures = shared.into_iter().filter_map(|metric| delta(a, b, metric, z, options));
         let changes = figures.chain(error_delta(&a.quality, &b.quality, z, options)).collect();

@@ -37,7 +37,7 @@ pub(super) fn with_official_runs<T>(
 }
 
 /// The points of a segment that can be latest ones.
-pub(super) fn live_points(loader: &mut Loader, segment: Segment) -> Result<Vec<Point>> {
+fn live_points(loader: &mut Loader, segment: Segment) -> Result<Vec<Point>> {
     let mut points = if loader.counts(segment)? { loader.points(segment)? } else { Vec::new() };
     points.retain(|point| !point.purged);
     Ok(points)

@@ -11,7 +11,7 @@ use crate::model::deployment::{Curve, Deployment};
 use crate::model::metrics::Metrics;
 use crate::model::point::{Id, Measurement, Point};
 use crate::model::quality::Quality;
-use crate::model::run::{Run, id_in_url};
+use crate::model::run::{Run, id_in};
 
 /// The part of one curve that one attempt of a run measured.
 #[derive(Debug, Clone, Copy)]
@@ -193,7 +193,7 @@ pub(super) fn curves_of(db: &Connection, run: i64) -> Result<Vec<i64>> {
 
 /// The run that a user means by an id, a URL, or a name that only one run has.
 pub(super) fn run_key(db: &Connection, reference: &str) -> Result<i64> {
-    if let Some(key) = find_run(db, id_in_url(reference).map_or(reference, |(id, _)| id))? {
+    if let Some(key) = find_run(db, id_in(reference))? {
         return Ok(key);
     }
     let sql = "SELECT key, id FROM runs WHERE json ->> 'name' = ?";

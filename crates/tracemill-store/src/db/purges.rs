@@ -46,7 +46,9 @@ impl Store {
             if select(db, IS_ACTIVE, target)?.is_empty() {
                 let row = (run, attempt, item, reason.trim(), Timestamp::now().to_string());
                 db.execute("INSERT INTO purges VALUES (NULL, ?, ?, ?, ?, ?, NULL, NULL)", row)?;
-                attempt.map(|_| dates::follow_attempts(db, run)).transpose()?;
+                if attempt.is_some() {
+                    dates::follow_attempts(db, run)?;
+                }
             }
             Ok(select(db, IS_ACTIVE, target)?.remove(0))
         };

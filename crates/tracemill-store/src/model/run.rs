@@ -39,7 +39,7 @@ pub struct Run {
 impl Run {
     /// Whether a user can mean this run by this id, URL or name.
     pub fn is(&self, reference: &str) -> bool {
-        self.id == id_in_url(reference).map_or(reference, |(id, _)| id) || self.name.as_deref() == Some(reference)
+        self.id == id_in(reference) || self.name.as_deref() == Some(reference)
     }
 
     /// Upstream's ids rise with time.
@@ -178,6 +178,11 @@ impl JobCount {
     pub fn success_rate(&self) -> Option<f64> {
         (self.total > 0).then(|| self.succeeded as f64 / self.total as f64)
     }
+}
+
+/// The id in the URL of a run, or else the text itself.
+pub(crate) fn id_in(reference: &str) -> &str {
+    id_in_url(reference).map_or(reference, |(id, _)| id)
 }
 
 /// The id and the attempt in `…/actions/runs/ID/attempts/N`.

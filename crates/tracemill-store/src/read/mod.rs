@@ -16,7 +16,7 @@ use self::findings::Findings;
 use crate::batch::{Batch, IngestOptions};
 use crate::error::{Error, Result};
 use crate::model::manifest::Manifest;
-use crate::model::run::{Labels, id_in_url};
+use crate::model::run::{Labels, id_in};
 
 /// Reads sweeps, single runs, rows, and folders or zips of them. A path that cannot be used at all is an error. A row,
 /// or a file inside a folder, that cannot be used is listed as skipped.
@@ -53,7 +53,7 @@ pub fn read(paths: &[PathBuf], options: &IngestOptions) -> Result<Batch> {
             leave it out, or move one run with `results promote --date`"
         )));
     }
-    let given = options.run.as_deref().map(|run| id_in_url(run).map_or(run, |(id, _)| id));
+    let given = options.run.as_deref().map(id_in);
     if given.is_some_and(|id| batch.runs.iter().all(|run| run.id != id)) {
         batch
             .notes

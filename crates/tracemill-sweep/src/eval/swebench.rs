@@ -108,7 +108,7 @@ fn report(folder: &Path, patches: &Patches) -> Result<Report, Failure> {
     let path = files::files_under(&folder.join(FOLDER), 1).find(is_report);
     let path = path.ok_or_else(|| Failure::new(Cause::NoResult, "SWE-bench's harness wrote no report"))?;
     let report: Report = files::read_json(&path).map_err(|error| Failure::new(Cause::NoResult, error))?;
-    let at_fault = patches_at_fault(folder);
+    let at_fault = patches_at_fault(folder, &report.error_ids);
     let errors = report.error_ids.iter().filter(|id| !at_fault.contains(*id));
     let broken = errors.chain(&report.infra_failure_ids).collect::<BTreeSet<_>>().len();
     if report.completed_instances == 0 || broken as f64 > BROKEN_SHARE_MAX * patches.len() as f64 {
@@ -119,13 +119,14 @@ fn report(folder: &Path, patches: &Patches) -> Result<Report, Failure> {
 }
 
 /// The harness logs each instance in `logs/run_evaluation/RUN/MODEL/INSTANCE/`.
-fn patches_at_fault(folder: &Path) -> BTreeSet<String> {
+fn patches_at_fault(folder: &Path, error_ids: &[String]) -> BTreeSet<String> {
     let logs = files::files_under(&folder.join(FOLDER).join("logs"), 5).filter(|log| log.ends_with("run_instance.log"));
-    let blames_the_patch = |log: &PathBuf| {
-        let text = files::tail(log, 1 << 20);
-        FAULTS_OF_THE_PATCH.iter().any(|fault| text.contains(fault))
+    let at_fault = |log: PathBuf| {
+        let id = error_ids.iter().find(|id| log.parent().is_some_and(|instance| files::name(instance) == *id))?;
+        let text = files::tail(&log, 1 << 20);
+        FAULTS_OF_THE_PATCH.iter().any(|fault| text.contains(fault)).then(|| id.clone())
     };
-    logs.filter(blames_the_patch).filter_map(|log| Some(files::name(log.parent()?).to_owned())).collect()
+    logs.filter_map(at_fault).collect()
 }
 
 /// The share of the instances asked that were resolved, as lm-eval would have written it.
