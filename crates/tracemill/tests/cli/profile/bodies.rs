@@ -198,7 +198,11 @@ fn the_cache_audit_agrees_with_an_engine_that_forgets_nothing_and_exposes_one_th
     };
     let mut earlier = 0.0;
     for mode in ["system_prefix", "first_turn_prefix", "none"] {
-        let [possible, reported] = audit(1 << 30, &format!("--cache-bust {mode} --allow-dataset-wrap"));
+        let flags = format!("--cache-bust {mode} --allow-dataset-wrap");
+        let [possible, reported] = audit(1 << 30, &flags);
+        assert!((possible - reported).abs() < 2.0, "{mode}: {possible} and {reported}");
+        // Lanes race for the requests, so only on one do the modes send the same plays and compare.
+        let [possible, reported] = audit(1 << 30, &format!("{flags} --concurrency 1"));
         assert!((possible - reported).abs() < 2.0 && possible > earlier, "{mode}: {possible} and {reported}");
         earlier = possible;
     }
