@@ -45,7 +45,8 @@ impl Row {
                 quality.error_rate.filter(|&rate| rate > 0.0).map(|rate| format!("{:.1}% errors", rate * 100.0)),
             );
             let codes: BTreeSet<_> = quality.warnings.iter().map(|warning| &*warning.code).collect();
-            notes.extend(codes.into_iter().filter(|code| *code != "client_bound").map(str::to_owned));
+            let is_unsaid = |code: &&str| !["simulated", "client_bound"].contains(code);
+            notes.extend(codes.into_iter().filter(is_unsaid).map(str::to_owned));
         }
         let is_unstored = entry.state == State::Succeeded && !entry.is_eval && point.is_none();
         notes.extend(is_unstored.then(|| "not in the store".to_owned()));

@@ -144,6 +144,7 @@ fn a_sampler_that_fails_gives_way_to_the_next_and_lost_power_is_noted() {
     rig.sweep("", 0);
     assert_eq!(rig.read("bin/zone"), "JST-9\n");
     assert!(rig.read("out/summary.md").contains("power_invalid"), "{}", rig.read("out/summary.md"));
+    assert!(rig.read("out/summary.md").lines().all(|line| line.matches("simulated").count() < 2));
 }
 
 #[test]
